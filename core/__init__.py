@@ -1,0 +1,1 @@
+"""Tables, units, kinematics, jet clustering, random streams, settings and compilation."""

@@ -1,0 +1,91 @@
+"""The one decorator that compiles kernels, and the hash that keeps their cache from going stale.
+
+numba's own cache looks only at the kernel's file, so it runs old code after a callee in another file has changed.
+Here the cache folder is named by a hash of the kernel's module and every tagbed module that it imports, directly
+or not. A kernel therefore takes tunable numbers, and whatever is read from a data file, as arguments.
+"""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from platformdirs import user_cache_path
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Arithmetic may be regrouped and fused, which lets loops vectorise. NaN and infinity keep their meaning.
+_FAST_MATH = {"arcp", "contract", "nsz", "reassoc"}
+_IMPORT = re.compile(r"^from (tagbed[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+@cache
+def stage_folder(stage: str) -> Path | None:
+    """Where a subpackage such as "sim" lies. In a checkout that is not below `tagbed.__file__`."""
+    spec = find_spec(f"tagbed.{stage}")
+    return Path(spec.submodule_search_locations[0]) if spec and spec.submodule_search_locations else None
+
+
+def _source_file(module: str) -> Path | None:
+    package, _, rest = module.partition(".")
+    stage, *inner = rest.split(".")
+    folder = stage_folder(stage) if package == "tagbed" and stage else None
+    if folder is None:
+        return None
+    path = folder.joinpath(*inner)
+    return next((file for file in (path / "__init__.py", path.with_suffix(".py")) if file.is_file()), None)
+
+
+@cache
+def _source_and_imports(file: Path) -> tuple[str, frozenset[Path]]:
+    source = file.read_text(encoding="utf-8")
+    imported = (
+        _source_file(f"{module}.{name}") or _source_file(module)
+        for module, names in _IMPORT.findall(source)
+        for name in re.findall(r"\w+", names)
+    )
+    return source, frozenset(path for path in imported if path)
+
+
+@cache
+def _cache_folder(file: Path) -> str:
+    seen, waiting = set(), {file}
+    while waiting:
+        seen |= waiting
+        waiting = {path for current in waiting for path in _source_and_imports(current)[1]} - seen
+    digest = hashlib.sha256("".join(sorted(_source_and_imports(path)[0] for path in seen)).encode())
+    root = os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("tagbed") / "kernels"
+    return str(Path(root, digest.hexdigest()[:16]))
+
+
+def _compile(function: Function, **options: bool) -> Function:
+    users_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename))
+    try:
+        compiler = numba.njit(cache=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True, **options)
+        return cast(Function, compiler(function))
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, or that allocates arrays. Division by zero gives inf or NaN."""
+    return _compile(function, nogil=True)
+
+
+def step(function: Function) -> Function:
+    """Compile a function that only kernels call and that neither allocates nor returns an array.
+
+    It has no Python wrapper and counts no references, so it compiles sooner and array arguments cost nothing.
+    """
+    return _compile(function, no_cpython_wrapper=True, _nrt=False)
+
+
+def inline(function: Function) -> Function:
+    """A `step` small enough to be merged into each caller, as the body of a vectorised loop must be."""
+    return _compile(function, no_cpython_wrapper=True, _nrt=False, forceinline=True)

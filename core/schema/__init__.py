@@ -1,0 +1,14 @@
+"""Every table, declared once with the type, unit and meaning of each column.
+
+Kernels import a layout from its own module, so that a change to another table does not recompile them.
+"""
+
+from tagbed.core.schema import collision, objects
+from tagbed.core.schema.declare import Layout
+
+LAYOUTS: dict[str, Layout] = {
+    layout.name: layout
+    for module in (collision, objects)
+    for layout in vars(module).values()
+    if isinstance(layout, Layout)
+}

@@ -1,0 +1,104 @@
+"""Flat typed rows with event offsets: what every stage takes and gives."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Row = Any  # one record of a structured array, as a kernel sees it
+
+
+def offsets_of(counts: Array) -> Array:
+    """Where each group starts, and the last one ends, given the groups' sizes."""
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
+
+
+def ranges(starts: Array, counts: Array) -> Array:
+    """The indices start, ..., start + count - 1 of each group, joined."""
+    offsets = offsets_of(counts)
+    indices: Array = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts)
+    return indices
+
+
+@dataclass(frozen=True)
+class Table:
+    """One collection for a run of events. Event i owns `rows[offsets[i]:offsets[i + 1]]`.
+
+    `rows` is a structured array, which kernels take whole; `table["pt"]` is one column. A column that points into
+    another table counts from the start of its own event, with -1 for none.
+    """
+
+    rows: Array
+    offsets: Array
+
+    @classmethod
+    def from_columns(cls, columns: Mapping[str, Array], offsets: Array | None = None) -> Self:
+        """A table of these columns; without offsets, one row an event."""
+        length = len(next(iter(columns.values()))) if offsets is None else offsets[-1]
+        rows = np.empty(length, [(name, column.dtype) for name, column in columns.items()])
+        for name, column in columns.items():
+            rows[name] = column
+        return cls.per_event(rows) if offsets is None else cls(rows, offsets)
+
+    @classmethod
+    def per_event(cls, rows: Array) -> Self:
+        """A table with one row an event."""
+        return cls(rows, np.arange(len(rows) + 1))
+
+    @classmethod
+    def concatenate(cls, tables: Sequence["Table"]) -> Self:
+        """The events of several tables, in order."""
+        counts = np.concatenate([table.counts for table in tables])
+        return cls(np.concatenate([table.rows for table in tables], dtype=tables[0].rows.dtype), offsets_of(counts))
+
+    def __getitem__(self, column: str) -> Array:
+        return self.rows[column]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.rows.dtype.names or ()
+
+    @property
+    def n_events(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def counts(self) -> Array:
+        """Rows in each event."""
+        return np.diff(self.offsets)
+
+    @property
+    def event_index(self) -> Array:
+        """For each row, the position of its event."""
+        return np.repeat(np.arange(self.n_events), self.counts)
+
+    def take_events(self, events: Array | slice) -> "Table":
+        """The events picked by a mask, indices or a slice."""
+        counts = self.counts[events]
+        return Table(self.rows.take(ranges(self.offsets[:-1][events], counts)), offsets_of(counts))
+
+    def where(self, keep: Array) -> "Table":
+        """The rows picked by a mask. Columns elsewhere that point into this table no longer hold for the result."""
+        return Table(self.rows.compress(keep), offsets_of(keep)[self.offsets])
+
+
+Batch = dict[str, Table]  # the tables of the same events, by their names in tagbed.core.schema
+
+
+def take_events(batch: Batch, events: Array | slice) -> Batch:
+    """The events picked by a mask, indices or a slice, in every table."""
+    return {name: table.take_events(events) for name, table in batch.items()}
+
+
+def concatenate(batches: Iterable[Batch]) -> Batch:
+    """The events of one or more batches, in order."""
+    parts = list(batches)
+    return {name: Table.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -1,0 +1,1 @@
+"""Hits and cells to tracks, vertices, jets and leptons."""

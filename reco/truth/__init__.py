@@ -1,0 +1,1 @@
+"""The parts of reconstruction that read the truth: labels, and the emulated track finding."""

@@ -1,0 +1,1 @@
+"""Collisions to particles."""

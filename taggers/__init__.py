@@ -1,0 +1,1 @@
+"""Jets and their tracks to scores."""
