@@ -1,0 +1,53 @@
+# Every target works on a fresh clone: it makes .venv and installs what it needs.
+PYTHON ?= python3
+VENV_PYTHON := .venv/bin/python
+TAGBED := $(VENV_PYTHON) -m tagbed
+STAGES := $(filter-out app,$(patsubst %/__init__.py,%,$(wildcard */__init__.py)))
+
+.PHONY: run test validate bench docs lint style types imports lint-tools type-tree
+
+run: .venv/installed
+	$(TAGBED) run quickstart --out out/quickstart --force
+
+test: .venv/installed-test
+	$(VENV_PYTHON) -m pytest
+
+validate: .venv/installed-test
+	$(VENV_PYTHON) -m pytest -m validate
+
+bench: .venv/installed-test
+	set -e; for script in benchmarks/[a-z]*.py; do $(VENV_PYTHON) $$script; done
+
+docs: .venv/installed
+	$(VENV_PYTHON) docs/write_tables.py
+
+lint: style types imports
+
+style: lint-tools
+	$(VENV_PYTHON) -m ruff check .
+	$(VENV_PYTHON) -m ruff format --check .
+
+types: lint-tools type-tree
+	MYPYPATH=build/types $(VENV_PYTHON) -m mypy -p tagbed
+
+imports: lint-tools type-tree
+	PYTHONPATH=build/types $(VENV_PYTHON) -c 'from importlinter.cli import lint_imports_command as lint; lint()' --no-cache --no-logo
+
+lint-tools:
+	@$(VENV_PYTHON) -c 'import importlinter, mypy, ruff, tagbed' 2>/dev/null || $(MAKE) .venv/installed-lint
+
+# mypy and import-linter cannot follow package-dir in pyproject.toml, so they get the installed layout as links.
+type-tree:
+	@rm -rf build/types && mkdir -p build/types/tagbed
+	@ln -s $(addprefix ../../../,$(wildcard app/*) $(STAGES)) build/types/tagbed/
+
+$(VENV_PYTHON):
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(VENV_PYTHON)
+	$(VENV_PYTHON) -m pip install --quiet --editable .
+	@touch $@
+
+.venv/installed-%: pyproject.toml | $(VENV_PYTHON)
+	$(VENV_PYTHON) -m pip install --quiet --editable '.[$*]'
+	@touch $@ .venv/installed

@@ -1,0 +1,32 @@
+"""Output that is either whole or absent, and that replaces nothing unless asked."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+from tagbed.core.errors import InputError
+
+
+def check_output(path: Path, force: bool) -> None:
+    """Refuse, before any work is done, a file or a folder with contents that would be overwritten."""
+    if not force and (any(path.iterdir()) if path.is_dir() else path.exists()):
+        raise InputError(f"{path} exists: choose another output, or overwrite it with --force")
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """A temporary file to write, which takes the name `path` if the block succeeds and is removed if not."""
+    if path.is_dir():
+        raise InputError(f"cannot write {path}: it is a folder")
+    temporary = path.with_name(f".{path.name}.{uuid4().hex[:8]}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        temporary.touch()
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
