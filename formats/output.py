@@ -1,6 +1,6 @@
 """Output that is either whole or absent, and that replaces nothing unless asked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
@@ -8,8 +8,10 @@ from uuid import uuid4
 from tagbed.core.errors import InputError
 
 
-def check_output(path: Path, force: bool) -> None:
+def check_output(path: Path, force: bool, inputs: Iterable[Path] = ()) -> None:
     """Refuse, before any work is done, a file or a folder with contents that would be overwritten."""
+    if any(path.resolve() == source.resolve() for source in inputs):
+        raise InputError(f"{path} is both input and output")
     if not force and (any(path.iterdir()) if path.is_dir() else path.exists()):
         raise InputError(f"{path} exists: choose another output, or overwrite it with --force")
 

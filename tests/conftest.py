@@ -22,3 +22,18 @@ def reference():
     if not folder.is_dir():
         pytest.skip("the outside reference files are not beside the checkout")
     return folder
+
+
+@pytest.fixture(scope="session")
+def same_bits():
+    """Asserts that two batches have the same tables, columns, types and bits."""
+
+    def check(got, expected):
+        assert got.keys() == expected.keys()
+        for name, table in expected.items():
+            assert got[name].rows.dtype == table.rows.dtype, name
+            assert got[name].offsets.tolist() == table.offsets.tolist(), name
+            differing = [column for column in table.columns if got[name][column].tobytes() != table[column].tobytes()]
+            assert not differing, name
+
+    return check

@@ -1,0 +1,74 @@
+"""Events as users see them: one awkward array, whose shape follows from the schema."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import awkward as ak
+import numpy as np
+from vector.backends.awkward import behavior
+
+from tagbed.core.errors import choose
+from tagbed.core.schema import LAYOUTS
+from tagbed.core.tables import Batch
+from tagbed.formats.samples import open_sample, with_weights_scaled
+
+# The behaviour of a collection is that of the first set of fields that it has.
+_VECTORS = (
+    ({"pt", "eta", "phi", "mass"}, "Momentum4D"),
+    ({"px", "py", "pz", "energy"}, "Momentum4D"),
+    ({"pt", "eta", "phi"}, "Momentum3D"),
+    ({"pt", "phi"}, "Momentum2D"),
+    ({"x", "y", "z"}, "Vector3D"),
+)
+
+
+def collection_of(table: str) -> str:
+    """The collection in which users find a table's columns."""
+    return LAYOUTS[table].extends or table
+
+
+def field_names(columns: Sequence[str]) -> dict[str, str]:
+    """The field for each column. Beside a momentum, x, y and z would mean its components, so they become vx, vy, vz."""
+    has_momentum = "px" in columns or "pt" in columns
+    return {column: f"v{column}" if has_momentum and column in ("x", "y", "z") else column for column in columns}
+
+
+def view(batch: Batch, description: Mapping[str, Any]) -> ak.Array:
+    """One record an event. A table that extends another is merged into it; `description` becomes `.attrs`."""
+    collections: dict[str, dict[str, ak.contents.Content]] = {}
+    for name, table in batch.items():
+        fields = collections.setdefault(collection_of(name), {})
+        for column, field in field_names(table.columns).items():
+            fields[field] = ak.contents.NumpyArray(np.ascontiguousarray(table[column]))
+    events = collections.pop("events")
+    for name, fields in collections.items():
+        vector = next((kind for needed, kind in _VECTORS if needed <= fields.keys()), None)
+        records = _records(fields, len(batch[name]), vector)
+        is_list = not LAYOUTS[name].per_event
+        events[name] = (
+            ak.contents.ListOffsetArray(ak.index.Index64(batch[name].offsets), records) if is_list else records
+        )
+    return ak.Array(_records(events, len(batch["events"]), None), behavior=behavior, attrs=dict(description))
+
+
+def _records(fields: Mapping[str, ak.contents.Content], length: int, vector: str | None) -> ak.contents.Content:
+    parameters = {"__record__": vector} if vector else None
+    return ak.contents.RecordArray(list(fields.values()), list(fields), length, parameters=parameters)
+
+
+def load(
+    path: str | PathLike[str], collections: Iterable[str] | None = None, start: int = 0, stop: int | None = None
+) -> ak.Array:
+    """The events [start:stop] of a sample file, with all collections or those named.
+
+    Weights are in pb and sum to the cross section over the whole file. `.attrs` holds the settings, seed, role and
+    source that made it.
+    """
+    with open_sample(Path(path)) as file:
+        present = dict.fromkeys(map(collection_of, file.tables))
+        names = [collections] if isinstance(collections, str) else collections
+        wanted = present if names is None else {"events", *(choose("collection", name, present) for name in names)}
+        batch = file.read([name for name in file.tables if collection_of(name) in wanted], start, stop)
+        return view(with_weights_scaled(batch, file.weight_factor()), file.description)
