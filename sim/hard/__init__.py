@@ -1,0 +1,1 @@
+"""The hard process: from random keys to partons with their resonances decayed."""

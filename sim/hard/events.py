@@ -1,0 +1,129 @@
+"""Hard events, each a function of its key alone."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from tagbed.core.compile import kernel
+from tagbed.core.errors import InputError, choose
+from tagbed.core.random import subkey
+from tagbed.core.schema.collision import EVENTS, OUTGOING
+from tagbed.core.tables import Array, Batch, Table, concatenate, take_events
+from tagbed.sim.hard.decays import decay_legs, uniform_of
+from tagbed.sim.hard.processes import CATALOGUE
+from tagbed.sim.hard.reaction import Reaction
+from tagbed.sim.hard.record import partons_of, templates
+from tagbed.sim.hard.sampler import Sampler
+from tagbed.sim.hard.settings import HardSettings
+from tagbed.sim.hard.variations import variations
+
+HARD_PROCESSES = {name: process.description for name, process in CATALOGUE.items()}
+
+# The streams below the key of one collision.
+_REACTION, _SCATTER, _RECORD, _DECAYS = range(4)
+
+# A lepton filter that passes none of this many collisions in a row is refused.
+_MOST_TRIALS = 200_000
+
+
+@kernel
+def _below(keys: Array, first: int, count: int) -> Array:
+    """The keys first, ..., first + count - 1 below each key, joined."""
+    below = np.empty(len(keys) * count, np.uint64)
+    for i in range(len(below)):
+        below[i] = subkey(keys[i // count], first + i % count)
+    return below
+
+
+class _Source:
+    """The collisions of one reaction."""
+
+    def __init__(self, reaction: Reaction, settings: HardSettings) -> None:
+        self.settings = settings
+        self.sampler = Sampler(reaction, settings)
+        self.templates = templates(reaction)
+        self.pdg_ids = np.array([channel.pdg_ids for channel in reaction.channels])
+        self.kinds = sorted({channel.pdg_ids[2:] for channel in reaction.channels})
+        self.kind = np.array([self.kinds.index(channel.pdg_ids[2:]) for channel in reaction.channels])
+
+    def collide(self, keys: Array, rate: float) -> Batch:
+        reaction = self.sampler.reaction
+        scatters = self.sampler.draw(_below(keys, _SCATTER, 1))
+        partons = partons_of(self.templates, scatters, _below(keys, _RECORD, 1))
+        events = np.zeros(len(keys), EVENTS.dtype)
+        events["weight"], events["trials"] = rate * scatters.weight, 1
+        is_ttbar = self.kinds == [(6, -6)] and reaction.alpha_s_power == 2
+        kind = self.kind[scatters.channel]
+        return {
+            "events": Table.per_event(events),
+            "partons": decay_legs(partons, _below(keys, _DECAYS, 1), self.kinds, kind, self.settings),
+            "variations": variations(scatters, self.pdg_ids[scatters.channel], reaction.alpha_s_power, is_ttbar),
+        }
+
+
+@lru_cache(maxsize=64)
+def _sources(process: str, settings: HardSettings) -> list[_Source]:
+    entry = CATALOGUE[process]
+    settings = settings.changed({key: new for key, new in entry.defaults.items() if getattr(settings, key) == "all"})
+    sources = [_Source(reaction, settings) for reaction in entry.reactions(settings)]
+    if not any(source.sampler.rate > 0.0 for source in sources):
+        raise InputError(f"{process} has no cross section with this pT range, energy and decays = {settings.decays!r}")
+    return [source for source in sources if source.sampler.rate > 0.0]
+
+
+def _prepared(process: str, settings: HardSettings) -> list[_Source]:
+    """The process integrated, once for all settings that agree in their hard part."""
+    own = HardSettings.model_construct(**{name: getattr(settings, name) for name in HardSettings.model_fields})
+    return _sources(choose("process", process, CATALOGUE), own)
+
+
+def cross_section(process: str, settings: HardSettings) -> float:
+    """In pb, with the K factor and the branching fraction of forced decays, before the lepton filter."""
+    unbiased = settings.changed({"pt_hat_sampling": "natural", "bottom_bias": 1.0, "charm_bias": 1.0})
+    return sum(source.sampler.integral for source in _prepared(process, unbiased))
+
+
+def _in_order(parts: list[Batch], positions: list[Array]) -> Batch:
+    """One batch, in which the events of each part have the given positions."""
+    return parts[0] if len(parts) == 1 else take_events(concatenate(parts), np.argsort(np.concatenate(positions)))
+
+
+def _collide(sources: list[_Source], keys: Array) -> Batch:
+    cumulative = np.cumsum([source.sampler.rate for source in sources])
+    picked = np.searchsorted(cumulative, uniform_of(keys, _REACTION) * cumulative[-1])
+    positions = [np.flatnonzero(picked == index) for index in range(len(sources))]
+    parts = [source.collide(keys[own], cumulative[-1]) for source, own in zip(sources, positions, strict=True)]
+    return _in_order(parts, positions)
+
+
+def _has_leptons(partons: Table, settings: HardSettings) -> Array:
+    code = np.abs(partons["pdg_id"])
+    leptons = partons.where(((code == 11) | (code == 13) | (code == 15)) & (partons["status"] == OUTGOING))
+    pt = np.sqrt(leptons["px"] ** 2 + leptons["py"] ** 2)
+    seen = (pt > settings.parton_lepton_pt_min) & (
+        np.abs(np.arcsinh(leptons["pz"] / pt)) < settings.parton_lepton_eta_max
+    )
+    return np.bincount(leptons.event_index[seen], minlength=partons.n_events) >= settings.parton_leptons
+
+
+def hard_events(process: str, keys: Array, settings: HardSettings) -> Batch:
+    """The tables "events", "partons" and "variations", with one event for each key. Event numbers are left at 0."""
+    sources = _prepared(process, settings)
+    if settings.parton_leptons == 0 or len(keys) == 0:
+        return _collide(sources, _below(keys, 0, 1))
+    parts, positions = [], []
+    waiting, first_trial, since_success = np.arange(len(keys)), 0, 0
+    while len(waiting):
+        trials = max(min(first_trial + 1, 2048 // len(waiting)), 1)
+        batch = _collide(sources, _below(keys[waiting], first_trial, trials))
+        passed = _has_leptons(batch["partons"], settings).reshape(len(waiting), trials)
+        done = passed.any(axis=1)
+        trial = passed[done].argmax(axis=1)
+        parts.append(take_events(batch, np.flatnonzero(done) * trials + trial))
+        parts[-1]["events"].rows["trials"] = first_trial + trial + 1
+        positions.append(waiting[done])
+        since_success = 0 if done.any() else since_success + passed.size
+        if since_success > _MOST_TRIALS:
+            raise InputError(f"none of {_MOST_TRIALS} {process} collisions passes the filter of parton_leptons")
+        waiting, first_trial = waiting[~done], first_trial + trials
+    return _in_order(parts, positions)
