@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from tagbed.core.compile import inline
 from tagbed.core.tables import Row
 
@@ -102,3 +104,14 @@ def boost_from_rest(p: Momentum, frame: Momentum, frame_mass: float) -> Momentum
 def boost_to_rest(p: Momentum, frame: Momentum, frame_mass: float) -> Momentum:
     """p in the rest frame of `frame`."""
     return boost_from_rest(p, (frame[0], -frame[1], -frame[2], -frame[3]), frame_mass)
+
+
+@inline
+def four_vector_of(row: Row) -> Momentum:
+    """The four-vector of a row with the columns pt, eta, phi and mass."""
+    return from_pt_eta_phi_mass(np.float64(row.pt), np.float64(row.eta), np.float64(row.phi), np.float64(row.mass))
+
+
+@inline
+def set_four_vector(row: Row, p: Momentum) -> None:
+    row.pt, row.eta, row.phi, row.mass = pt(p), eta(p), phi(p), mass(p)

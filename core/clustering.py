@@ -1,0 +1,165 @@
+"""Sequential-recombination jets in the E scheme (Cacciari, Salam and Soyez, JHEP 04 (2008) 063).
+
+    d_ij = min(pT_i^2p, pT_j^2p) dR_ij^2 / R^2,    d_iB = pT_i^2p
+
+Particles are sorted into rapidity strips at least R wide, so a search for a partner is one vectorised scan of three
+strips. A jet's rapidity lies between its parents', so it can always take the slot of one of them. Partners are
+refreshed lazily: a stale distance is still a lower bound, and is recomputed only when it becomes the smallest.
+"""
+
+import numpy as np
+
+from tagbed.core import kinematics
+from tagbed.core.compile import inline, kernel, step
+from tagbed.core.kinematics import Momentum
+from tagbed.core.tables import Array
+
+ANTI_KT, CAMBRIDGE_AACHEN, KT = -1, 0, 1
+
+# A ghost is a four-momentum times this: it joins a jet and leaves it unchanged.
+GHOST_SCALE = 1e-18
+
+# A distance and a slot share one integer, the slot in the low bits, so that an integer minimum finds both.
+_SLOT_MASK = 2**20 - 1
+_NEVER = 2**63 - 1
+_LAST_STRIP_RAPIDITY = 6.0
+
+
+@inline
+def vector_at(momenta: Array, i: int) -> Momentum:
+    """Row i of an array of (E, px, py, pz)."""
+    return momenta[i, 0], momenta[i, 1], momenta[i, 2], momenta[i, 3]
+
+
+@inline
+def put_vector(momenta: Array, i: int, p: Momentum) -> None:
+    momenta[i, 0], momenta[i, 1], momenta[i, 2], momenta[i, 3] = p
+
+
+@inline
+def _packed(distance: float, slot: int) -> int:
+    return (np.float64(distance).view(np.int64) & ~_SLOT_MASK) | slot  # type: ignore[return-value]
+
+
+@inline
+def _weight(p: Momentum, power: int) -> float:
+    pt2 = max(p[1] * p[1] + p[2] * p[2], 1e-200)
+    return 1.0 / pt2 if power < 0 else pt2 if power > 0 else 1.0
+
+
+@inline
+def _strip(rapidity: float, radius: float) -> int:
+    return 1 + int((min(max(rapidity, -_LAST_STRIP_RAPIDITY), _LAST_STRIP_RAPIDITY) + _LAST_STRIP_RAPIDITY) / radius)
+
+
+@step
+def _nearest(y: Array, phi: Array, weight: Array, starts: Array, slot: int, radius: float) -> int:
+    """The smallest distance of `slot`, packed with its partner: itself for the beam."""
+    own_y, own_phi, own_weight = y[slot], phi[slot], weight[slot]
+    strip = _strip(own_y, radius)
+    y[slot] = np.inf
+    best = _packed(own_weight * radius * radius, slot)
+    for other in range(np.uint64(starts[strip - 1]), np.uint64(starts[strip + 2])):
+        dphi = np.pi - abs(np.pi - abs(phi[other] - own_phi))
+        distance = min(own_weight, weight[other]) * ((y[other] - own_y) ** 2 + dphi * dphi)
+        best = min(best, _packed(distance, np.int64(other)))  # type: ignore[arg-type]
+    y[slot] = own_y
+    return best
+
+
+@inline
+def _enter(tournament: Array, slot: int, value: int) -> None:
+    node = np.uint64(len(tournament) // 2 + slot)
+    while node > np.uint64(0):
+        tournament[node] = value
+        value = min(value, tournament[node ^ np.uint64(1)])
+        node >>= np.uint64(1)
+
+
+@kernel
+def merge_tree(momenta: Array, radius: float, power: int) -> tuple[Array, Array]:
+    """Cluster rows of (E, px, py, pz), at most a million.
+
+    Returns every node's momentum, the inputs first and then each merger in order, and the node that each was merged
+    into, or -1 for a jet.
+    """
+    n = len(momenta)
+    nodes, child = np.empty((2 * n, 4)), np.empty(2 * n, np.int64)
+    y, phi, weight, rapidities = np.empty(n), np.empty(n), np.empty(n), np.empty(n)
+    node_at, partner_slot, partner_node = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, np.int64)
+    starts = np.zeros(_strip(np.inf, radius) + 3, np.int64)
+    for i in range(n):
+        put_vector(nodes, i, vector_at(momenta, i))
+        rapidities[i] = kinematics.rapidity(vector_at(momenta, i))
+        starts[_strip(rapidities[i], radius)] += 1
+    for strip in range(1, len(starts)):
+        starts[strip] += starts[strip - 1]
+    for i in range(n):
+        strip, p = _strip(rapidities[i], radius), vector_at(momenta, i)
+        starts[strip] -= 1
+        slot = starts[strip]
+        node_at[slot], y[slot], phi[slot], weight[slot] = i, rapidities[i], kinematics.phi(p), _weight(p, power)
+
+    leaves = 2
+    while leaves < n:
+        leaves *= 2
+    tournament = np.full(2 * leaves, _NEVER)
+    n_nodes, n_searched = n, 0
+    while n_searched < n or tournament[1] != _NEVER:
+        if n_searched < n:
+            slot = n_searched
+            n_searched += 1
+        else:
+            slot = tournament[1] & _SLOT_MASK
+            other = partner_slot[slot]
+            if node_at[other] == partner_node[slot]:
+                if other == slot:
+                    child[node_at[slot]] = -1
+                else:
+                    child[node_at[slot]] = child[node_at[other]] = n_nodes
+                    p = kinematics.add(vector_at(nodes, node_at[slot]), vector_at(nodes, node_at[other]))
+                    put_vector(nodes, n_nodes, p)
+                    merged_y = min(max(kinematics.rapidity(p), min(y[slot], y[other])), max(y[slot], y[other]))
+                    if _strip(merged_y, radius) != _strip(y[slot], radius):
+                        slot, other = other, slot
+                    node_at[slot], y[slot], phi[slot] = n_nodes, merged_y, kinematics.phi(p)
+                    weight[slot] = _weight(p, power)
+                    n_nodes += 1
+                node_at[other], y[other] = -1, np.inf
+                _enter(tournament, other, _NEVER)
+                if other == slot:
+                    continue
+        best = _nearest(y, phi, weight, starts, slot, radius)
+        partner_slot[slot] = best & _SLOT_MASK
+        partner_node[slot] = node_at[best & _SLOT_MASK]
+        _enter(tournament, slot, (best & ~_SLOT_MASK) | slot)
+    return nodes[:n_nodes], child[:n_nodes]
+
+
+@step
+def insert_falling(order: Array, count: int, index: int, values: Array) -> None:
+    """Add `index` to the first `count` entries of `order`, which lists indices by falling value."""
+    while count > 0 and values[order[count - 1]] < values[index]:
+        order[count] = order[count - 1]
+        count -= 1
+    order[count] = index
+
+
+@kernel
+def cluster(momenta: Array, radius: float, power: int, pt_min: float) -> tuple[Array, Array]:
+    """The jets above pt_min as rows of (E, px, py, pz) in falling pT, and for each input its jet or -1."""
+    nodes, child = merge_tree(momenta, radius, power)
+    order, pts, n_jets = np.empty(len(nodes), np.int64), np.empty(len(nodes)), 0
+    for node in range(len(nodes)):
+        pts[node] = kinematics.pt(vector_at(nodes, node))
+        if child[node] < 0 and pts[node] > pt_min:
+            insert_falling(order, n_jets, node, pts)
+            n_jets += 1
+    jets, jet_of = np.empty((n_jets, 4)), np.full(len(nodes), -1)
+    for jet in range(n_jets):
+        put_vector(jets, jet, vector_at(nodes, order[jet]))
+        jet_of[order[jet]] = jet
+    for node in range(len(nodes) - 1, -1, -1):
+        if child[node] >= 0:
+            jet_of[node] = jet_of[child[node]]
+    return jets, jet_of[: len(momenta)]
