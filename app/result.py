@@ -1,0 +1,173 @@
+"""What a scenario returns, and the folder that it is saved to."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+import tagbed
+from tagbed.calib import export
+from tagbed.calib.judge import Closure
+from tagbed.core.errors import InputError
+from tagbed.formats.output import check_output, whole_file
+from tagbed.formats.scale_factors import write_scale_factors
+from tagbed.plots import Plot
+from tagbed.report import render
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Check:
+    """A number beside its reference. The tolerance is absolute, and includes whatever error is allowed."""
+
+    name: str
+    value: float
+    error: float
+    reference: float
+    tolerance: float
+
+    @property
+    def ok(self) -> bool:
+        return bool(abs(self.value - self.reference) <= self.tolerance)
+
+
+@dataclass(frozen=True)
+class Result:
+    """A scenario gives the first four; `tagbed.run` adds the rest."""
+
+    closures: Sequence[Closure] = ()
+    checks: Sequence[Check] = ()
+    figures: Mapping[str, float] = field(default_factory=dict)
+    plots: Sequence[Plot] = ()
+    scenario: str = ""
+    description: str = ""
+    seed: int | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        names = [plot.name.lower() for plot in self.plots]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"two plots are named {repeated[0]!r}, so one file would replace the other")
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    @property
+    def measurements(self) -> list[dict[str, Any]]:
+        """One record for each method, working point and bin, as in results.json."""
+        return [record for closure in self.closures for record in export.records(closure)]
+
+    @property
+    def closes(self) -> bool:
+        """Whether every method measured something, and agrees with the truth within statistics."""
+        return bool(self.closures) and all(closure.closes for closure in self.closures)
+
+    @property
+    def covered(self) -> bool:
+        """The same, with the systematic errors."""
+        return bool(self.closures) and all(closure.covered for closure in self.closures)
+
+    @property
+    def passed(self) -> bool:
+        """Whether every method is covered and every check holds."""
+        return all(closure.covered for closure in self.closures) and all(check.ok for check in self.checks)
+
+    def verdicts(self) -> list[tuple[str, str]]:
+        """For each method, and for the checks: "good", "fair" or "bad", and a sentence."""
+        verdicts = [_verdict(closure) for closure in self.closures]
+        if failed := sum(not check.ok for check in self.checks):
+            verdicts.append(("bad", f"{failed} of {len(self.checks)} checks fail."))
+        elif self.checks:
+            verdicts.append(("good", f"{len(self.checks)} of {len(self.checks)} checks hold."))
+        return verdicts
+
+    def summary(self) -> str:
+        """The verdicts, the inclusive results and the failed checks, as text."""
+        inclusive = [
+            f"  {row['method']} {row['working_point']}: "
+            + (
+                f"{row['value']:.3f} +- {row['stat']:.3f} (stat) +- {row['syst']:.3f} (syst), truth {row['truth']:.3f}"
+                if row["status"] == "ok"
+                else row["status"]
+            )
+            for row in self.measurements
+            if not row["bin"]
+        ]
+        failed = [
+            f"  {check.name}: {check.value:.4g}, expected {check.reference:.4g} +- {check.tolerance:.2g}"
+            for check in self.checks
+            if not check.ok
+        ]
+        return "\n".join([*(sentence for _, sentence in self.verdicts()), *inclusive, *failed])
+
+    def plot(self, name: str | None = None) -> Figure:
+        """One of the plots, by default the first."""
+        figures = {plot.name: plot.figure for plot in self.plots}
+        if not figures or name not in (None, *figures):
+            raise InputError(f"the result's plots are: {', '.join(figures) or 'none'}")
+        return figures[name or next(iter(figures))]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The contents of results.json."""
+        contents = {
+            "format": FORMAT,
+            "scenario": self.scenario,
+            "version": tagbed.__version__,
+            "seed": self.seed,
+            "settings": self.settings,
+            "measurements": self.measurements,
+            "methods": [export.joint_record(closure) for closure in self.closures],
+            "figures": self.figures,
+            "checks": [{**asdict(check), "ok": check.ok} for check in self.checks],
+        }
+        return {key: _plain(value) for key, value in contents.items()}
+
+    def save(self, out: str | PathLike[str], force: bool = False) -> Path:
+        """Write results.json, scale_factors.json, the plots and report.html, whose path is returned."""
+        folder = Path(out)
+        check_output(folder, force)
+        contents, images = self.to_dict(), {plot.name: plot.png() for plot in self.plots}
+        page = render(contents, self.description, self.verdicts(), [(p.caption, images[p.name]) for p in self.plots])
+        files = {f"{name}.png": image for name, image in images.items()}
+        files |= {"results.json": json.dumps(contents, indent=1).encode(), "report.html": page.encode()}
+        for name, content in files.items():
+            with whole_file(folder / name) as temporary:
+                temporary.write_bytes(content)
+        if corrections := export.corrections([closure.measurement for closure in self.closures]):
+            origin = f"Measured on pseudo-data by tagbed {tagbed.__version__}: {self.scenario}, seed {self.seed}"
+            write_scale_factors(folder / "scale_factors.json", corrections, origin)
+        else:
+            (folder / "scale_factors.json").unlink(missing_ok=True)  # an earlier run's would pass for this one's
+        return folder / "report.html"
+
+
+def _verdict(closure: Closure) -> tuple[str, str]:
+    subject = f"{closure.measurement.method} with {closure.measurement.tagger}"
+    if not closure.measurement.ok[:, -1].any():
+        reason = "the estimate failed" if "failed" in closure.measurement.status else "too few events"
+        return "bad", f"{subject} has no result: {reason}."
+    if closure.closes:
+        return "good", f"{subject} closes: it finds the true scale factor."
+    if closure.covered:
+        return "fair", f"{subject} does not close, but its systematic error covers the bias."
+    return "bad", f"{subject} does not close, and its errors do not cover the bias."
+
+
+def _plain(value: Any) -> Any:
+    """In JSON's own types, with null for a number that is not finite."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(inner) for inner in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int | str) else str(value)

@@ -1,0 +1,76 @@
+"""Pseudo-experiments and bootstraps, on histograms that were filled once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tagbed.calib.histograms import Histograms
+from tagbed.calib.measurement import Setup, scale_factors
+from tagbed.calib.method import Method, Scorer
+from tagbed.calib.samples import Data, Simulation, observable
+from tagbed.calib.systematics import InputFactor
+from tagbed.core.errors import InputError
+from tagbed.core.random import named_key
+from tagbed.core.tables import Array
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """Arrays [experiment, working point, pT bin], the inclusive bin last. The true scale factor is 1."""
+
+    value: Array
+    error: Array  # of the data, the simulation and the input factors together
+
+    @property
+    def pulls(self) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.asarray((self.value - 1.0) / self.error)
+
+
+def pseudo_experiments(
+    method: Method, simulation: Simulation, tagger: Scorer, luminosity: float, experiments: int = 500, seed: int = 1
+) -> Ensemble:
+    """Repeat the measurement in a world whose parent population is the simulation, so that the truth is exact.
+
+    Each experiment draws data at this luminosity (1/pb) and a new simulation, both as whole events, and draws the
+    input factors from their uncertainties.
+    """
+    if np.any(simulation.weight < 0):
+        raise InputError("pseudo-experiments cannot draw data from a simulation with negative weights")
+    setup = Setup(method, simulation, tagger)
+    unlabelled = Histograms.fill(setup.selection(observable(simulation.tables)))
+    weights = setup.mc_weights(luminosity)
+    nominal = setup.full_inputs({})
+    constraints = [source for source in method.sources if isinstance(source, InputFactor)]
+    rng = np.random.default_rng(named_key(seed, method.name, "pseudo-experiments"))
+
+    def experiment() -> tuple[Array, Array]:
+        seen, simulated = rng.poisson(weights), rng.poisson(size=len(weights))
+        inputs = nominal
+        for constraint in constraints:
+            inputs = constraint.moved(inputs, rng.normal())
+        data, mc = unlabelled.counts(seen), setup.mc.counts(weights * simulated)
+        value = scale_factors(method, data, mc, inputs)
+        of_data, of_mc = setup.covariances(unlabelled, seen, weights, simulated, inputs)
+        variance = np.diag(of_data + of_mc).reshape(value.shape)
+        centre = scale_factors(method, data, mc, nominal)
+        for constraint in constraints:
+            variance = variance + (scale_factors(method, data, mc, constraint.moved(nominal, 1.0)) - centre) ** 2
+        return value, np.sqrt(variance)
+
+    with np.errstate(invalid="ignore"):
+        values, errors = zip(*(experiment() for _ in range(experiments)), strict=True)
+    return Ensemble(np.array(values), np.array(errors))
+
+
+def bootstrap_stat(
+    method: Method, data: Data, simulation: Simulation, tagger: Scorer, replicas: int = 500, seed: int = 1
+) -> Array:
+    """The data's statistical error by resampling whole events, as a check of `Measurement.stat`."""
+    setup = Setup(method, simulation, tagger)
+    filled = Histograms.fill(setup.selection(data.tables))
+    mc, inputs = setup.mc.counts(setup.mc_weights(data.luminosity)), setup.full_inputs({})
+    rng = np.random.default_rng(named_key(seed, method.name, "stat"))
+    draws = (filled.counts(rng.poisson(size=len(filled.events))) for _ in range(replicas))
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.std([scale_factors(method, counts, mc, inputs) for counts in draws], axis=0, ddof=1))

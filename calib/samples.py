@@ -1,0 +1,105 @@
+"""What a calibration is given. Only `Simulation` has labels, and only the closure judge opens `PseudoData`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from tagbed.core.errors import InputError
+from tagbed.core.random import Role, event_keys
+from tagbed.core.schema import LAYOUTS
+from tagbed.core.tables import Array, Batch, Table, concatenate
+
+FLAVOURS = {"light": 0, "c": 4, "b": 5}  # with their codes; every flavour axis is in this order
+LIGHT, CHARM, BOTTOM = range(3)
+
+
+def flavour_index(codes: Array) -> Array:
+    """Positions on a flavour axis, given the codes 0, 4 and 5."""
+    return np.maximum(codes.astype(np.int64) - 3, 0)
+
+
+def observable(tables: Batch) -> Batch:
+    """The tables that a real detector could have recorded. Event numbers and weights would betray the process."""
+    return {name: table for name, table in tables.items() if name != "events" and not LAYOUTS[name].truth}
+
+
+@dataclass(frozen=True)
+class Data:
+    """Unweighted events and their integrated luminosity in 1/pb: no truth, and nothing of how they were made."""
+
+    tables: Batch
+    luminosity: float
+
+    def __post_init__(self) -> None:
+        if hidden := self.tables.keys() - observable(self.tables).keys():
+            raise InputError(f"data cannot hold the table {min(hidden)!r}: it tells the truth about the events")
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Labelled events of one or more processes, the signal first."""
+
+    tables: Batch
+    processes: tuple[str, ...]
+    process: Array  # of each event, as a position in `processes`
+    weight: Array  # pb
+    collision: Array  # equal for two events if they come from the same collision, whatever the detector
+
+    @classmethod
+    def mix(cls, batches: Mapping[str, Batch], seed: int, role: Role) -> Self:
+        """The samples of several processes, whose weights each sum to their cross section."""
+        events = {name: batch["events"] for name, batch in batches.items()}
+        variations = dict.fromkeys(column for batch in batches.values() for column in _variations(batch))
+        tables = concatenate(
+            {name: table for name, table in batch.items() if name != "variations"} for batch in batches.values()
+        )
+        if variations:
+            tables["variations"] = Table.from_columns(
+                {name: np.concatenate([_variation(batch, name) for batch in batches.values()]) for name in variations}
+            )
+        return cls(
+            tables,
+            tuple(batches),
+            np.repeat(np.arange(len(events)), [len(table) for table in events.values()]),
+            tables["events"]["weight"],
+            np.concatenate([event_keys(seed, role, name, rows["number"], "identity") for name, rows in events.items()]),
+        )
+
+    def reweighted(self, factor: Array) -> Self:
+        return replace(self, weight=self.weight * factor)
+
+
+def _variations(batch: Batch) -> tuple[str, ...]:
+    return batch["variations"].columns if "variations" in batch else ()
+
+
+def _variation(batch: Batch, name: str) -> Array:
+    """A variation that a process lacks leaves it as it is."""
+    return batch["variations"][name] if name in _variations(batch) else np.ones(len(batch["events"]), np.float32)
+
+
+@dataclass(frozen=True)
+class PseudoData:
+    """Simulated events that stand in for data, with the labels that a method never sees."""
+
+    labelled: Simulation
+    luminosity: float  # 1/pb
+
+    @classmethod
+    def mix(cls, batches: Mapping[str, Batch], seed: int, luminosity: float) -> Self:
+        """Each batch holds the events that its process yields at this luminosity, so every event counts once."""
+        for name, batch in batches.items():
+            weight = batch["events"]["weight"]
+            if not np.allclose(weight, weight[:1], rtol=1e-6, atol=0.0):
+                raise InputError(f"pseudo-data are unweighted, but these settings give {name} events unequal weights")
+        mixed = Simulation.mix(batches, seed, "data")
+        return cls(replace(mixed, weight=np.full(len(mixed.weight), 1.0 / luminosity)), luminosity)
+
+    @property
+    def data(self) -> Data:
+        """The events without labels, shuffled so that their order does not give the process away."""
+        order = np.argsort(self.labelled.collision)
+        tables = {name: table.take_events(order) for name, table in observable(self.labelled.tables).items()}
+        return Data(tables, self.luminosity)

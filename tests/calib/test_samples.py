@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+
+from tagbed.calib.samples import Data, PseudoData, Simulation
+from tagbed.core.errors import InputError
+
+
+def test_data_show_neither_labels_nor_process(toy):
+    pseudo_data, _, _ = toy.samples(2000, background=1.0)
+    data = pseudo_data.data
+    assert data.tables.keys() == {"crossing", "jets", "scores", "electrons", "muons"}
+    scores = data.tables["scores"]["toy"]
+    assert np.array_equal(np.sort(scores), np.sort(pseudo_data.labelled.tables["scores"]["toy"]))
+    first, second = np.array_split(scores, 2)  # in the order of the processes, these would differ by 14 errors
+    assert abs(first.mean() - second.mean()) < 3.5 * 2 * scores.std() / np.sqrt(len(scores))
+
+
+@pytest.mark.parametrize("name", ["jet_labels", "crossing_labels", "variations", "events"])
+def test_data_refuse_truth(toy, name):
+    tables = toy.samples(10)[1].tables
+    with pytest.raises(InputError, match=name):
+        Data({"jets": tables["jets"], name: tables[name]}, 1.0)
+
+
+def test_pseudo_data_refuse_weighted_events(toy):
+    batch = toy.batch(np.random.default_rng(1), 10, 1.0)
+    batch["events"]["weight"][3] *= 2
+    with pytest.raises(InputError, match="unequal weights"):
+        PseudoData.mix({"dijet": batch}, 1, 10.0)
+
+
+def test_a_variation_leaves_a_process_without_it_alone(toy):
+    first, second = (toy.batch(np.random.default_rng(1), 10, 1.0) for _ in range(2))
+    del first["variations"]
+    factors = Simulation.mix({"a": first, "b": second}, 1, "mc").tables["variations"]["isr_up"]
+    assert factors.tolist() == [1.0] * 10 + second["variations"]["isr_up"].tolist()
