@@ -29,6 +29,9 @@ TAU_MASS = 1.77686
 W_WIDTH = 2.085
 Z_WIDTH = 2.4952
 
+# |V_us|^2 = |V_cd|^2 (PDG 2022). The third generation does not mix.
+CABIBBO = 0.0506
+
 # The value that the parton densities were fitted with, for leading-order hard processes.
 ALPHA_S_MZ = 0.130
 

@@ -31,7 +31,8 @@ def fit(table: Array, parton: str) -> Array:
     design = (x_basis(x, _X_TERMS)[:, :, None] * q_basis(q, _Q_TERMS)[:, None, :]).reshape(len(x), -1)
     weight = np.where((x < 1e-5) | (x > 0.7), 0.2, 1.0)
     target = np.log(table[parton][used] / known[used])
-    return np.linalg.lstsq(design * weight[:, None], target * weight)[0].reshape(_X_TERMS, _Q_TERMS)
+    solution: Array = np.linalg.lstsq(design * weight[:, None], target * weight)[0]
+    return solution.reshape(_X_TERMS, _Q_TERMS)
 
 
 if __name__ == "__main__":

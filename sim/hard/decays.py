@@ -13,7 +13,7 @@ from tagbed.core.phase_space import breakup_momentum, two_body
 from tagbed.core.random import Stream, stream, subkey, to_uniform, uniform
 from tagbed.core.schema.collision import OUTGOING, PARTONS, RESONANCE
 from tagbed.core.tables import Array, Batch, Table
-from tagbed.sim.couplings import BOTTOM_MASS, W_MASS, W_WIDTH, Z_MASS, Z_WIDTH, light_mass
+from tagbed.sim.couplings import BOTTOM_MASS, CABIBBO, W_MASS, W_WIDTH, Z_MASS, Z_WIDTH, light_mass
 from tagbed.sim.hard.forced import HIGGS_DECAYS, OTHER, W_TO_LEPTON, Z_TO_LEPTONS, allowed_modes, allowed_share
 from tagbed.sim.hard.phase_space import peaked_mass
 from tagbed.sim.hard.settings import HardSettings
@@ -24,9 +24,6 @@ _LIGHTEST_BOSON = 10.0
 # A file's resonances may be far off shell, but not so far that they cannot decay.
 _LEAST_MASSES = {6: 20.0, 23: _LIGHTEST_BOSON, 24: _LIGHTEST_BOSON, 25: 25.0}
 _MOST_BOSONS = 8
-
-# |V_us|^2 = |V_cd|^2 (PDG 2022). W decays to b quarks, 0.06%, are left out.
-CABIBBO = 0.0506
 
 # Z decays without charged leptons (PDG 2022): the PDG codes, and their cumulative shares.
 _Z_PRODUCTS = (1, 2, 3, 4, 5, 12, 14, 16)
@@ -144,9 +141,9 @@ def _decay_all(
         rows, given = out[out_offsets[event] :], offsets[event + 1] - offsets[event]
         for k in range(given):
             rows[k] = partons[offsets[event] + k]
-        n, boson = given, np.int64(0)
+        n, boson = given, 0
         for k in range(given):
-            pdg_id = np.int64(rows[k].pdg_id) if rows[k].status == OUTGOING else np.int64(0)
+            pdg_id = rows[k].pdg_id if rows[k].status == OUTGOING else 0
             if pdg_id == 25:
                 n = _decay_higgs(rng, rows, n, k, only_bottom)
             elif abs(pdg_id) == 6:

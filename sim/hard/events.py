@@ -38,9 +38,9 @@ def _below(keys: Array, first: int, count: int) -> Array:
 class _Source:
     """The collisions of one reaction."""
 
-    def __init__(self, reaction: Reaction, settings: HardSettings) -> None:
+    def __init__(self, reaction: Reaction, k_factor: float, settings: HardSettings) -> None:
         self.settings = settings
-        self.sampler = Sampler(reaction, settings)
+        self.sampler = Sampler(reaction, settings.k_factor or k_factor, settings)
         self.templates = templates(reaction)
         self.pdg_ids = np.array([channel.pdg_ids for channel in reaction.channels])
         self.kinds = sorted({channel.pdg_ids[2:] for channel in reaction.channels})
@@ -64,8 +64,8 @@ class _Source:
 @lru_cache(maxsize=64)
 def _sources(process: str, settings: HardSettings) -> list[_Source]:
     entry = CATALOGUE[process]
-    settings = settings.changed({key: new for key, new in entry.defaults.items() if getattr(settings, key) == "all"})
-    sources = [_Source(reaction, settings) for reaction in entry.reactions(settings)]
+    settings = settings.changed({key: new for key, new in entry.forced.items() if getattr(settings, key) == "all"})
+    sources = [_Source(reaction, k_factor, settings) for reaction, k_factor in entry.reactions(settings)]
     if not any(source.sampler.rate > 0.0 for source in sources):
         raise InputError(f"{process} has no cross section with this pT range, energy and decays = {settings.decays!r}")
     return [source for source in sources if source.sampler.rate > 0.0]

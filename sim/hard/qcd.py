@@ -15,37 +15,31 @@ from tagbed.sim.hard.reaction import Channel, Flow, Reaction, System
 QUARKS = (1, 2, 3, 4, 5)
 
 _GLUON_FUSION: tuple[Flow, Flow] = ((2, 0), (0, 1), (1, 3)), ((2, 1), (1, 0), (0, 3))
-ANNIHILATION: Flow = (2, 0), (1, 3)
+_ANNIHILATION: Flow = (2, 0), (1, 3)
 
 
-def products(momenta: Array, *pairs: tuple[int, int]) -> list[Array]:
-    """2 p_i . p_j for each pair of legs."""
-    p = momenta.transpose(1, 2, 0)
-    return [2.0 * (p[i, 0] * p[j, 0] - p[i, 1] * p[j, 1] - p[i, 2] * p[j, 2] - p[i, 3] * p[j, 3]) for i, j in pairs]
-
-
-def _fractions(momenta: Array) -> tuple[Array, Array, Array]:
-    """s, and (m^2 - t) / s and (m^2 - u) / s for outgoing legs of equal mass m."""
-    s, t, u = products(momenta, (0, 1), (0, 2), (1, 2))
-    return s, t / s, u / s
+def invariants(momenta: Array) -> tuple[Array, Array, Array]:
+    """s, and (m^2 - t) / s and (m^2 - u) / s, for massless partons along the beams that give two legs of mass m."""
+    first, second, energy, pz = momenta[:, 0, 0], momenta[:, 1, 0], momenta[:, 2, 0], momenta[:, 2, 3]
+    return 4.0 * first * second, (energy - pz) / (2.0 * second), (energy + pz) / (2.0 * first)
 
 
 def _heavy_pair_terms(mass: float, momenta: Array) -> Array:
-    s, t, u = _fractions(momenta)
+    s, t, u = invariants(momenta)
     rho, squares = 4.0 * mass * mass / s, t * t + u * u
     fusion = (1.0 / (6.0 * t * u) - 3.0 / 8.0) * (squares + rho - rho * rho / (4.0 * t * u)) / squares
     return np.stack([fusion * u * u, fusion * t * t, 4.0 / 9.0 * (squares + rho / 2.0)])
 
 
-def top_pair(mass: float, k_factor: float) -> Reaction:
+def top_pair(mass: float) -> Reaction:
     """g g and q qbar to t tbar."""
     channels = [Channel((21, 21, 6, -6), flow, term) for term, flow in enumerate(_GLUON_FUSION)]
-    channels += [Channel((quark, -quark, 6, -6), ANNIHILATION, 2) for quark in QUARKS]
-    return Reaction((System(mass), System(mass)), partial(_heavy_pair_terms, mass), channels, 2, k_factor)
+    channels += [Channel((quark, -quark, 6, -6), _ANNIHILATION, 2) for quark in QUARKS]
+    return Reaction((System(mass), System(mass)), partial(_heavy_pair_terms, mass), channels, 2)
 
 
 def _dijet_terms(momenta: Array) -> dict[str, Array]:
-    _, t, u = _fractions(momenta)  # in units of s, so both are positive and add up to 1
+    _, t, u = invariants(momenta)  # in units of s, so both are positive and add up to 1
     t2, u2 = t * t, u * u
     gluons = 9.0 / 8.0 * (1.0 + t2 * t2 + u2 * u2)
     compton = 4.0 / (9.0 * u) + 1.0 / t2
@@ -76,7 +70,7 @@ def _ring(*legs: int) -> Flow:
 
 def dijet() -> Reaction:
     """Every scatter of gluons and five massless quarks. Identical outgoing partons carry their factor 1/2."""
-    term = {name: index for index, name in enumerate(_dijet_terms(np.arange(16.0).reshape(1, 4, 4)))}
+    term = {name: index for index, name in enumerate(_dijet_terms(np.empty((0, 4, 4))))}
     exchange: Flow = (2, 1), (3, 0)
     crossed: Flow = (2, 0), (3, 1)
     opposite: Flow = (1, 0), (2, 3)
@@ -104,8 +98,8 @@ def dijet() -> Reaction:
             Channel((q, -q, 21, 21), ((1, 3), (3, 2), (2, 0)), term["fusion t"], 32.0 / 9.0),
             Channel((q, -q, 21, 21), ((1, 2), (2, 3), (3, 0)), term["fusion u"], 32.0 / 9.0),
             Channel((q, -q, q, -q), opposite, term["qqbar t"]),
-            Channel((q, -q, q, -q), ANNIHILATION, term["qqbar s"]),
-            *(Channel((q, -q, r, -r), ANNIHILATION, term["s"]) for r in QUARKS if r != q),
+            Channel((q, -q, q, -q), _ANNIHILATION, term["qqbar s"]),
+            *(Channel((q, -q, r, -r), _ANNIHILATION, term["s"]) for r in QUARKS if r != q),
         ]
     systems = System(0.0), System(0.0)
     return Reaction(systems, lambda p: np.stack(list(_dijet_terms(p).values())), channels, 2, pt_hat_min=30.0)

@@ -46,7 +46,6 @@ class Reaction:
     terms: Callable[[Array], Array]  # momenta [point, leg, 4] -> averaged |M|^2 for g_s = 1, as [term, point]
     channels: Sequence[Channel]
     alpha_s_power: int
-    k_factor: float = 1.0
     pt_hat_min: float = 0.0  # the default of that setting; above 0 where the cross section needs a cut
     s_channel: tuple[float, float] = (0.0, 0.0)  # mass and width of a resonance that both systems come from
     pair_parent: int = 0  # 23 or 24 if the first system is the lepton pair of that boson

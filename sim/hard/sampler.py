@@ -29,7 +29,7 @@ _CHUNK = 4096  # points evaluated together: their arrays stay in the processor's
 # share of the cross section that may lie above the ceiling.
 _ADAPT_POINTS = ((4096,) * 4, (8192,) * 5, (16384,) * 6)
 _FINAL_POINTS = (32768, 65536, 131072)
-_EXCESS = (0.0, 1e-3, 1e-2)
+_EXCESS = (0.0, 1e-4, 5e-3)
 
 # Below this pT, alpha_s and the massless quarks of a scatter that needs a cut are not to be trusted.
 _LEAST_CUT = 5.0
@@ -136,7 +136,7 @@ class Sampler:
     part below the ceiling: an event's weight is that times the weight that `draw` gives.
     """
 
-    def __init__(self, reaction: Reaction, settings: HardSettings) -> None:
+    def __init__(self, reaction: Reaction, k_factor: float, settings: HardSettings) -> None:
         self.reaction = reaction
         self.region = _region(reaction, settings)
         self._dimensions = 3 + 3 * self.region.pairs
@@ -149,7 +149,7 @@ class Sampler:
         )
         beam_orders = 1 + (self._channels["first"] != self._channels["second"])
         shares = np.array([allowed_share(channel.pdg_ids[2:], settings) for channel in reaction.channels])
-        self._channels["factor"] *= beam_orders * shares * self._flavour_bias * (settings.k_factor or reaction.k_factor)
+        self._channels["factor"] *= beam_orders * shares * self._flavour_bias * k_factor
 
         self.integral = self.rate = self._ceiling = 0.0
         if shares.any():
