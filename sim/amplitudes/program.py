@@ -122,10 +122,10 @@ class Amplitude:
         # The amplitude is one leg, the root, contracted with the current of all others.
         root = max(range(len(legs)), key=lambda leg: (is_fermion(legs[leg]), leg))
         currents, others = Currents(legs, parameters.top_mass), tuple(leg for leg in range(len(legs)) if leg != root)
-        orders = (currents.vertices(Current(others, antiparticle(legs[root]), order)) for order in range(3))
+        orders = (currents.vertices(Current(others, antiparticle(legs[root]), order)) for order in range(len(others)))
         self.electroweak_order, structures = next(((n, found) for n, found in enumerate(orders) if found), (0, {}))
         if not structures or not (is_fermion(legs[root]) or set(legs) == {GLUON}):
-            raise InputError("the process has no tree diagram of QCD with at most two electroweak vertices")
+            raise InputError("the process has no tree diagram with a fermion line, nor one of gluons alone")
         self.alpha_s_power = len(legs) - 2 - self.electroweak_order
 
         outer = of_leg(root, legs[root])

@@ -67,11 +67,12 @@ def squared_amplitude(
         bottom_mass = 0.0 if 5 in map(abs, pdg_ids[:2]) else BOTTOM_MASS
     found = amplitude(pdg_ids, Parameters(top_mass, bottom_mass, higgs_mass))
 
-    # With a second electroweak vertex, Higgs exchange and the longitudinal part of a propagator could matter.
+    # Beyond this order, Higgs exchange, a propagator's longitudinal part or a four-boson vertex could matter.
     heavy = sum(is_fermion(pdg_id) and mass > 0.0 for pdg_id, mass in zip(pdg_ids, found.masses, strict=True))
     bosons = sum(abs(pdg_id) > 21 for pdg_id in pdg_ids)
-    if found.electroweak_order == 2 and (HIGGS in pdg_ids or heavy > (0 if bosons else 1)):
-        raise InputError(f"{process!r} needs the Higgs sector beyond the top quark's coupling, which is not included")
+    exact_up_to = 1 if HIGGS in pdg_ids or heavy > (0 if bosons else 1) else 2
+    if found.electroweak_order > exact_up_to:
+        raise InputError(f"{process!r} needs more of the electroweak theory than these amplitudes include")
 
     points, coupling = np.array(momenta, np.float64, order="C"), np.asarray(alpha_s, np.float64)
     _check_momenta(points, found.masses)

@@ -1,8 +1,11 @@
 """Decays of the top quarks and the W, Z and Higgs bosons that a hard process leaves.
 
 A top quark decays by the V-A matrix element, |M|^2 ~ (p_t . p_l)(p_b . p_nu) with the W's Breit-Wigner, which gives
-the W its helicity fractions. The top quarks themselves, and bosons that do not come from one, are unpolarised.
+the W its helicity fractions. Top quarks have their spin correlation in t tbar and their polarisation in the t channel.
+Other top quarks, and bosons that do not come from one, are unpolarised.
 """
+
+import math
 
 import numpy as np
 
@@ -17,6 +20,7 @@ from tagbed.sim.couplings import BOTTOM_MASS, CABIBBO, W_MASS, W_WIDTH, Z_MASS, 
 from tagbed.sim.hard.forced import HIGGS_DECAYS, OTHER, W_TO_LEPTON, Z_TO_LEPTONS, allowed_modes, allowed_share
 from tagbed.sim.hard.phase_space import peaked_mass
 from tagbed.sim.hard.settings import HardSettings
+from tagbed.sim.hard.spin import UNPOLARISED, pair_analyser, projection, single_top_analyser
 
 # The least mass of a W or Z: above the threshold of all their decays here.
 _LIGHTEST_BOSON = 10.0
@@ -87,10 +91,21 @@ def _decay_to_pair(rng: Stream, rows: Array, n: int, parent: int, pdg_ids: tuple
 
 
 @step
-def _decay_top(rng: Stream, rows: Array, n: int, parent: int, mode: int) -> int:
+def _analyser(rows: Array, given: int, n: int, top: int) -> Momentum:
+    """What is known of the spin of a top quark among the `given` legs of an event that now has n rows."""
+    if given != 4:
+        return UNPOLARISED
+    if top == 3 and rows[2].pdg_id == -rows[3].pdg_id:
+        return pair_analyser(rows, momentum_of(rows[n - 1 if rows[2].pdg_id > 0 else n - 2]))
+    return single_top_analyser(rows, top)
+
+
+@step
+def _decay_top(rng: Stream, rows: Array, n: int, parent: int, mode: int, analyser: Momentum) -> int:
     top = rows[parent]
     p, sign = momentum_of(top), 1 if top.pdg_id > 0 else -1
     pdg_ids = _products(rng, 24 * sign, mode)
+    most = (1.0 + math.sqrt(max(-dot(analyser, analyser), 0.0))) * top.mass**5 / 32.0
     while True:
         w_mass, _ = peaked_mass(uniform(rng), _LIGHTEST_BOSON, top.mass - BOTTOM_MASS, W_MASS, W_WIDTH)
         bottom, w = two_body(rng, p, top.mass, BOTTOM_MASS, w_mass)
@@ -98,7 +113,7 @@ def _decay_top(rng: Stream, rows: Array, n: int, parent: int, mode: int) -> int:
         lepton, neutrino = (pair[1], pair[0]) if sign > 0 else pair
         # The two products of momenta add up to at most m_t^2 / 2, and the b quark's momentum is below m_t / 2.
         weight = dot(p, lepton) * dot(bottom, neutrino) * breakup_momentum(top.mass, BOTTOM_MASS, w_mass)
-        if 32.0 * weight > uniform(rng) * top.mass**5:
+        if weight * (1.0 + projection(analyser, p, top.mass, lepton)) > uniform(rng) * most:
             break
     _append(rows, n, parent, 5 * sign, bottom, BOTTOM_MASS)
     rows[n].colour, rows[n].anticolour = top.colour, top.anticolour
@@ -112,8 +127,8 @@ def _decay_higgs(rng: Stream, rows: Array, n: int, parent: int, only_bottom: boo
     if product != 23 and product != 24:
         return _decay_to_pair(rng, rows, n, parent, (product, product if product > 20 else -product))
 
-    # d Gamma ~ BW(m1) BW(m2) sqrt(lambda) (lambda + 12 x1 x2) with x = m^2 / m_H^2, which is at most 1. The first
-    # boson is drawn from the heavier half of the range where it can be, as either is as likely to be the heavy one.
+    # d Gamma ~ BW(m1) BW(m2) sqrt(lambda) (lambda + 12 x1 x2) with x = m^2 / m_H^2, and the last two factors
+    # are at most 1. It is symmetric in the bosons, so the lighter one can be drawn below m_H / 2.
     mass = rows[parent].mass
     pole, width, fraction = (Z_MASS, Z_WIDTH, Z_TO_LEPTONS) if product == 23 else (W_MASS, W_WIDTH, W_TO_LEPTON)
     while True:
@@ -147,7 +162,7 @@ def _decay_all(
             if pdg_id == 25:
                 n = _decay_higgs(rng, rows, n, k, only_bottom)
             elif abs(pdg_id) == 6:
-                n = _decay_top(rng, rows, n, k, modes[event, boson])
+                n = _decay_top(rng, rows, n, k, modes[event, boson], _analyser(rows, given, n, k))
                 boson += 1
             elif pdg_id == 23 or abs(pdg_id) == 24:
                 n = _decay_to_pair(rng, rows, n, k, _products(rng, pdg_id, modes[event, boson]))

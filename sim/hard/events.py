@@ -64,7 +64,11 @@ class _Source:
 @lru_cache(maxsize=64)
 def _sources(process: str, settings: HardSettings) -> list[_Source]:
     entry = CATALOGUE[process]
-    settings = settings.changed({key: new for key, new in entry.forced.items() if getattr(settings, key) == "all"})
+    for key, allowed in entry.forced.items():
+        if getattr(settings, key) == "all":
+            settings = settings.changed({key: allowed[0]})
+        elif getattr(settings, key) not in allowed:
+            raise InputError(f"{process} takes {key} = {' or '.join(allowed)}, not {getattr(settings, key)}")
     sources = [_Source(reaction, k_factor, settings) for reaction, k_factor in entry.reactions(settings)]
     if not any(source.sampler.rate > 0.0 for source in sources):
         raise InputError(f"{process} has no cross section with this pT range, energy and decays = {settings.decays!r}")

@@ -17,7 +17,8 @@ from tagbed.sim.hard.settings import HardSettings
 class Process:
     description: str
     reactions: Callable[[HardSettings], list[tuple[Reaction, float]]]  # each with its K factor
-    forced: Mapping[str, str] = field(default_factory=dict)  # the values of settings that users leave at "all"
+    # The values that settings may have for this process. The first stands in for "all".
+    forced: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 def _ttbar(settings: HardSettings) -> list[tuple[Reaction, float]]:
@@ -27,8 +28,8 @@ def _ttbar(settings: HardSettings) -> list[tuple[Reaction, float]]:
 CATALOGUE = {
     "dijet": Process("two-to-two QCD with five quark flavours", lambda _: [(qcd.dijet(), 1.0)]),
     "ttbar": Process("top-quark pairs, all decays", _ttbar),
-    "ttbar_dilepton": Process("top-quark pairs with two leptons", _ttbar, {"decays": "dilepton"}),
-    "ttbar_semileptonic": Process("top-quark pairs with one lepton", _ttbar, {"decays": "semileptonic"}),
+    "ttbar_dilepton": Process("top-quark pairs with two leptons", _ttbar, {"decays": ("dilepton", "e_mu")}),
+    "ttbar_semileptonic": Process("top-quark pairs with one lepton", _ttbar, {"decays": ("semileptonic",)}),
     "single_top": Process(
         "single top quarks: t channel and tW",
         lambda s: [(exact.t_channel(s.top_mass), 1.072), (exact.top_w(s.top_mass), 1.328)],
@@ -48,7 +49,7 @@ CATALOGUE = {
     "graviton_hh": Process(
         "a heavy graviton to two Higgs bosons, each to bb",
         lambda s: [(resonances.graviton_to_higgs_pair(s.graviton_mass), 1.0)],
-        {"higgs_decays": "bb"},
+        {"higgs_decays": ("bb",)},
     ),
     "zprime_tt": Process(
         "a heavy Z' to a top-quark pair", lambda s: [(resonances.zprime_to_top_pair(s.zprime_mass, s.top_mass), 1.0)]
