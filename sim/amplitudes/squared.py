@@ -37,7 +37,7 @@ def _check_momenta(momenta: Array, masses: Array) -> None:
     if momenta.ndim != 3 or momenta.shape[1:] != (len(masses), 4):
         raise InputError(f"momenta must have the shape (points, {len(masses)}, 4), not {momenta.shape}")
     p = np.ascontiguousarray(momenta.transpose(2, 1, 0))
-    conserved = np.abs(p[:, 0] + p[:, 1] - p[:, 2:].sum(axis=1)) <= _TOLERANCE * (p[0, 0] + p[0, 1])
+    conserved = np.abs(p[:, 0] + p[:, 1] - p[:, 2:].sum(axis=1)) <= _TOLERANCE * np.abs(p[:, :2]).sum(axis=(0, 1))
     if not conserved.all():
         raise InputError(f"point {conserved.all(axis=0).argmin()} does not conserve (E, px, py, pz)")
     on_shell = np.abs(np.sqrt(p[1] ** 2 + p[2] ** 2 + p[3] ** 2 + masses[:, None] ** 2) - p[0]) < _TOLERANCE * p[0]
@@ -65,7 +65,10 @@ def squared_amplitude(
     pdg_ids = _parse(process)
     if bottom_mass is None:
         bottom_mass = 0.0 if 5 in map(abs, pdg_ids[:2]) else BOTTOM_MASS
-    found = amplitude(pdg_ids, Parameters(top_mass, bottom_mass, higgs_mass))
+    masses = float(top_mass), float(bottom_mass), float(higgs_mass)
+    if not all(0.0 <= mass < math.inf for mass in masses):
+        raise InputError("masses must be finite and not negative")
+    found = amplitude(pdg_ids, Parameters(*masses))
 
     # Beyond this order, Higgs exchange, a propagator's longitudinal part or a four-boson vertex could matter.
     heavy = sum(is_fermion(pdg_id) and mass > 0.0 for pdg_id, mass in zip(pdg_ids, found.masses, strict=True))
@@ -74,7 +77,10 @@ def squared_amplitude(
     if found.electroweak_order > exact_up_to:
         raise InputError(f"{process!r} needs more of the electroweak theory than these amplitudes include")
 
-    points, coupling = np.array(momenta, np.float64, order="C"), np.asarray(alpha_s, np.float64)
+    try:
+        points, coupling = np.array(momenta, np.float64, order="C"), np.asarray(alpha_s, np.float64)
+    except (TypeError, ValueError):
+        raise InputError("momenta and alpha_s must be rectangular arrays of numbers") from None
     _check_momenta(points, found.masses)
     if coupling.shape not in ((), (len(points),)) or not np.all(coupling > 0.0):
         raise InputError("alpha_s must be one positive number, or one for each point")

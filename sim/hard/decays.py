@@ -76,7 +76,7 @@ def _append_pair(rows: Array, n: int, parent: int, pdg_ids: tuple[int, int], mom
     if pdg_ids[0] <= 5 or pdg_ids[0] == 21:
         line = 1
         for k in range(n):
-            line = max(line, rows[k].colour + 1)
+            line = max(line, rows[k].colour + 1, rows[k].anticolour + 1)
         rows[n].colour = rows[n + 1].anticolour = line
         if pdg_ids[0] == 21:
             rows[n].anticolour = rows[n + 1].colour = line + 1
