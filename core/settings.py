@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.fields import FieldInfo
 
 from tagbed.core.errors import InputError, choose
+from tagbed.core.tables import Row
 
 
 class Section(BaseModel):
@@ -24,6 +26,11 @@ class Section(BaseModel):
                 yield from ((f"{name}.{key}", inner, declared) for key, inner, declared in value.entries())
             else:
                 yield name, value, field
+
+    def record(self) -> Row:
+        """This section's own numbers as one record of floats, for a kernel."""
+        numbers = {name: value for name, value in self if isinstance(value, int | float)}
+        return np.array(tuple(numbers.values()), [(name, "f8") for name in numbers])[()]
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
         """A copy with other values, given by dotted keys or nested tables."""

@@ -80,6 +80,16 @@ class Table:
         """For each row, the position of its event."""
         return np.repeat(np.arange(self.n_events), self.counts)
 
+    @property
+    def local_index(self) -> Array:
+        """For each row, its position in its event."""
+        return np.arange(len(self)) - np.repeat(self.offsets[:-1], self.counts)
+
+    def rows_of(self, pointers: Array, owner: "Table") -> Array:
+        """The rows of this table to which a column of another, `owner`, points."""
+        rows: Array = pointers + np.repeat(self.offsets[:-1], owner.counts)
+        return rows
+
     def take_events(self, events: Array | slice) -> "Table":
         """The events picked by a mask, indices or a slice."""
         counts = self.counts[events]
@@ -88,6 +98,18 @@ class Table:
     def where(self, keep: Array) -> "Table":
         """The rows picked by a mask. Columns elsewhere that point into this table no longer hold for the result."""
         return Table(self.rows.compress(keep), offsets_of(keep)[self.offsets])
+
+    def as_dtype(self, dtype: np.dtype[np.void]) -> "Table":
+        """Only the columns of that type, in its layout."""
+        return Table(self.rows[list(dtype.names or ())].astype(dtype), self.offsets)
+
+    def sorted_within_events(self, values: Array, keep: Array) -> "Table":
+        """The indices in their events of the rows picked by a mask, by rising float32 value and then by index."""
+        rows, offsets = np.flatnonzero(keep), offsets_of(keep)[self.offsets]
+        counts, word = np.diff(offsets), values[rows].astype(np.float32).view(np.int32)
+        rising = (word ^ ((word >> 31) & 0x7FFFFFFF)).astype(np.int64)  # floats in the order of integers
+        order = np.argsort((np.repeat(np.arange(self.n_events), counts) << 32) + rising, kind="stable")
+        return Table(rows[order] - np.repeat(self.offsets[:-1], counts), offsets)
 
 
 Batch = dict[str, Table]  # the tables of the same events, by their names in tagbed.core.schema

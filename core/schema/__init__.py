@@ -3,12 +3,12 @@
 Kernels import a layout from its own module, so that a change to another table does not recompile them.
 """
 
-from tagbed.core.schema import collision, objects
+from tagbed.core.schema import collision, objects, signals, tagging, tracking
 from tagbed.core.schema.declare import Layout
 
 LAYOUTS: dict[str, Layout] = {
     layout.name: layout
-    for module in (collision, objects)
+    for module in (collision, signals, tracking, objects, tagging)
     for layout in vars(module).values()
     if isinstance(layout, Layout)
 }

@@ -27,18 +27,26 @@ CROSSING_LABELS = Layout(
     extends="events",
 )
 
+JET_COLUMNS = (
+    *FOUR_VECTOR,
+    Column("raw_pt", "f4", "GeV", "pT before the pileup and response corrections"),
+    Column("vertex_fraction", "f4", "", "pT of its tracks from the primary vertex over the jet's pT (ATLAS's RpT)"),
+    Column("jvt", "f4", "", "jet vertex tagger, from 0 (pileup) to 1; 1 outside the tracker"),
+    Column("track_width", "f4", "", "pT-weighted mean distance to the axis of the tracks in n_track; -1 without any"),
+    Column("c1", "f4", "", "their two-point correlation with beta = 0.2; -1 without any"),
+    Column("n_track", "i2", "", "its tracks above 0.5 GeV from the primary vertex"),
+    Column("n_constituents", "i2", "", "inputs clustered into it, without ghosts"),
+    Column("n_selected_tracks", "i2", "", "tracks that pass the selection for tagging"),
+    Column("n_sv", "i1", "", "secondary vertices from the inclusive vertex finder"),
+    Column("n_sv_avr", "i1", "", "secondary vertices from adaptive vertex reconstruction"),
+    Column("taggable", "?", "", "inside the tracker, with a selected track"),
+)
+
 JETS = Layout(
     "jets",
-    "Anti-kt R = 0.4 particle-flow jets without charged pileup, corrected, pT > 20 GeV, in falling pT. "
-    "Isolated leptons are not clustered.",
-    (
-        *FOUR_VECTOR,
-        Column("raw_pt", "f4", "GeV", "pT before the pileup and response corrections"),
-        Column("vertex_fraction", "f4", "", "pT of its tracks from the primary vertex over the jet's pT"),
-        Column("n_constituents", "i2", "", "particle-flow candidates"),
-        Column("n_selected_tracks", "i2", "", "tracks that pass the selection for tagging"),
-        Column("taggable", "?", "", "inside the tracker, with a selected track"),
-    ),
+    "Corrected anti-kt jets above 20 GeV, in falling pT: by default R = 0.4, from particle flow without charged pileup "
+    "or isolated leptons for CMS, and from calorimeter cells after overlap removal for ATLAS.",
+    JET_COLUMNS,
 )
 
 _HADRON_LABELS = (
@@ -47,17 +55,15 @@ _HADRON_LABELS = (
     Column("n_c_hadrons", "i1", "", "ghost c hadrons"),
 )
 
-JET_LABELS = Layout(
-    "jet_labels",
-    "The truth of each jet.",
-    (
-        Column("true_pt", "f4", "GeV", "pT of the nearest particle jet above 8 GeV within 0.25; 0 if none"),
-        *_HADRON_LABELS,
-        Column("is_pileup", "?", "", "has no such particle jet"),
-    ),
-    truth=True,
-    extends="jets",
+JET_LABEL_COLUMNS = (
+    Column("true_pt", "f4", "GeV", "pT of the nearest particle jet above 8 GeV within 0.25; 0 if none"),
+    *_HADRON_LABELS,
+    Column("cone_flavour", "i1", "", "ATLAS's label: 5, else 4, else 15 for a hadron or tau above 5 GeV within 0.3"),
+    Column("parton_flavour", "i1", "", "|PDG code| of the hardest parton within 0.4: 1 to 5, 21, or 0 for none"),
+    Column("is_pileup", "?", "", "has no particle jet"),
 )
+
+JET_LABELS = Layout("jet_labels", "The truth of each jet.", JET_LABEL_COLUMNS, truth=True, extends="jets")
 
 SCORES = Layout("scores", "One float32 column for each tagger's score.", extends="jets")
 
@@ -75,7 +81,7 @@ _LEPTON = (
     Column("z0_sin_theta", "f4", "mm", "longitudinal impact parameter to the primary vertex"),
     Column("track", "i4", "", "its track"),
     Column("charge", "i1", "e", "charge"),
-    Column("isolated", "?", "", "pT > 7 GeV, from the primary vertex, isolation below 0.15: kept out of jets"),
+    Column("isolated", "?", "", "pT > 7 GeV, from the primary vertex, isolation below 0.15, and not in a jet"),
 )
 
 MUONS = Layout("muons", "Tracks matched to the muon chambers, in falling pT.", _LEPTON)

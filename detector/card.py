@@ -1,0 +1,177 @@
+"""A detector as one TOML card: what reconstruction believes it to be."""
+
+from functools import cache
+from importlib.resources import files
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from tagbed.core.errors import InputError, choose
+from tagbed.core.settings import Section, flatten, read_toml
+
+DETECTORS = {
+    "cms2016": "CMS in 2016: three pixel layers, 3.8 T, particle-flow jets",
+    "atlas_run2": "ATLAS in Run 2: four pixel layers with the IBL, 2 T, calorimeter jets",
+}
+
+MAX_SURFACES = 64
+
+
+class Layer(Section):
+    """A thin surface of material, with or without sensors."""
+
+    name: str = Field(description="a card that extends another replaces the layer of the same name")
+    thickness: float = Field(ge=0, le=1, description="radiation lengths at normal incidence")
+    sensor: Literal["none", "pixel", "strip"] = Field("none", description="what it measures with")
+    resolution: tuple[float, float] = Field((0.0, 0.0), description="mm, in r-phi and in z (barrel) or r (disk)")
+    pitch: tuple[float, float] = Field((0.0, 0.0), description="mm, the size of a pixel")
+    efficiency: float = Field(0.99, ge=0, le=1, description="chance that a crossing gives a hit")
+
+    @model_validator(mode="after")
+    def _sensors_are_described(self) -> Self:
+        if self.sensor != "none" and min(self.resolution) <= 0:
+            raise ValueError(f"layer {self.name!r}: both resolutions must be positive")
+        if self.sensor == "pixel" and min(self.pitch) <= 0:
+            raise ValueError(f"layer {self.name!r}: both pixel pitches must be positive")
+        return self
+
+
+class Barrel(Layer):
+    radius: float = Field(gt=0, description="mm")
+    half_length: float = Field(gt=0, description="mm")
+    end_thickness: float = Field(1.0, ge=0, description="factor on the thickness at the ends, reached linearly in |z|")
+
+
+class Disk(Layer):
+    """A pair of disks, at +z and -z."""
+
+    z: float = Field(gt=0, description="mm")
+    radii: tuple[float, float] = Field(description="mm, inner and outer")
+
+    @model_validator(mode="after")
+    def _has_an_area(self) -> Self:
+        if not 0 < self.radii[0] < self.radii[1]:
+            raise ValueError(f"layer {self.name!r}: radii must be positive, the inner one first")
+        return self
+
+
+class Beam(Section):
+    width: float = Field(gt=0, le=1, description="mm, Gaussian width of the luminous region in x and y")
+    length: float = Field(gt=0, le=200, description="mm, its Gaussian width in z")
+
+
+class Tracker(Section):
+    field: float = Field(gt=0, le=10, description="T, uniform along z")
+    eta_max: float = Field(gt=0, le=4, description="acceptance for tracks")
+    pt_min: float = Field(ge=0.1, le=10, description="GeV, the softest track that is reconstructed")
+    min_hits: int = Field(ge=3, description="fewest hits on a track")
+    sensor_thickness: float = Field(gt=0, le=1, description="mm of silicon in a pixel, which sets cluster sizes")
+    hit_tails: float = Field(ge=0, le=1, description="share of hits with a power-law error, from delta rays")
+    noise_hits: float = Field(ge=0, le=500, description="mean noise clusters in each pixel layer")
+    split_efficiency: float = Field(ge=0, le=1, description="chance that a merged pixel cluster is split again")
+    efficiency: float = Field(ge=0, le=1, description="chance to find a track that has two pixel hits")
+    displaced_efficiency: float = Field(ge=0, le=1, description="the same without them, given six hits")
+    fake_road: float = Field(ge=0, le=10, description="mm, half-width in r-phi of the road in which fakes find hits")
+
+
+class Calorimeter(Section):
+    """Resolutions are sigma / E = stochastic / sqrt(E / GeV) (+) constant."""
+
+    radius: float = Field(gt=0, description="mm, inner face of the barrel")
+    half_length: float = Field(gt=0, description="mm, inner face of the endcaps")
+    eta_max: float = Field(gt=0, le=6, description="coverage")
+    forward_eta: float = Field(gt=0, le=6, description="beyond it one coarse calorimeter takes all particles")
+    n_towers: int = Field(ge=16, le=256, multiple_of=2, description="hadronic towers around phi; they are square")
+    em_cells: int = Field(ge=1, le=8, description="electromagnetic cells along a tower's side")
+    em_stochastic: float = Field(ge=0, description="electromagnetic resolution")
+    em_constant: float = Field(ge=0, description="electromagnetic resolution")
+    hadron_stochastic: float = Field(ge=0, description="hadronic resolution")
+    hadron_constant: float = Field(ge=0, description="hadronic resolution")
+    em_threshold: float = Field(gt=0, description="GeV, least transverse energy in a cell")
+    hadron_threshold: float = Field(gt=0, description="GeV, least transverse energy in a tower")
+    early_showers: float = Field(ge=0, le=1, description="share of hadrons that shower like an electron")
+
+
+class MuonSystem(Section):
+    eta_max: float = Field(gt=0, le=4, description="coverage")
+    p_min: float = Field(gt=0, description="GeV, momentum that gets through the calorimeters")
+    efficiency: float = Field(ge=0, le=1, description="chance that a muon leaves a stub")
+    pt_resolution: float = Field(gt=0, le=1, description="relative, of a stub")
+    scattering: float = Field(gt=0, description="GeV; a stub's eta and phi are off by this over its momentum")
+    punch_through: float = Field(ge=0, le=1, description="chance that a charged hadron leaves a stub")
+
+
+class Card(Section):
+    base: Literal["cms2016", "atlas_run2"] = Field(
+        description="the shipped card whose reconstruction, jet corrections and trained taggers apply"
+    )
+    beam: Beam
+    tracker: Tracker
+    calorimeter: Calorimeter
+    muons: MuonSystem
+    barrels: tuple[Barrel, ...] = Field(description="cylinders, from the inside out")
+    disks: tuple[Disk, ...] = Field(description="disks, from the centre out")
+
+    @model_validator(mode="after")
+    def _layers_fit(self) -> Self:
+        if len(self.barrels) + len(self.disks) > MAX_SURFACES:
+            raise ValueError(f"a card may have at most {MAX_SURFACES} layers")
+        if not any(barrel.sensor == "pixel" for barrel in self.barrels):
+            raise ValueError("a card needs a pixel barrel")
+        _check_order([(b.name, b.radius) for b in self.barrels] + [("calorimeter", self.calorimeter.radius)])
+        _check_order([(d.name, d.z) for d in self.disks] + [("calorimeter", self.calorimeter.half_length)])
+        return self
+
+
+def _check_order(places: list[tuple[str, float]]) -> None:
+    for (inner, at_inner), (outer, at_outer) in pairwise(places):
+        if at_outer <= at_inner:
+            raise InputError(f"layers out of order: {outer!r} at {at_outer} mm follows {inner!r} at {at_inner} mm")
+
+
+@cache
+def _shipped_card(name: str) -> Card:
+    return Card.checked(read_toml(Path(str(files("tagbed.detector") / "cards" / f"{name}.toml"))))
+
+
+def _merged_layers(layers: tuple[Layer, ...], changes: Any, kind: type[Layer], position: str) -> list[dict[str, Any]]:
+    """Layers with those of the same name changed, new ones put in their place, and `remove = true` taken out."""
+    if not isinstance(changes, list) or not all(isinstance(c, dict) and isinstance(c.get("name"), str) for c in changes):
+        raise InputError(f"each entry of {kind.__name__.lower()}s is a table with a name")
+    by_name, listed = {layer.name: layer.model_dump() for layer in layers}, []
+    for change in changes:
+        name = change["name"]
+        if name in listed:
+            raise InputError(f"layer {name!r} is listed twice")
+        if change.pop("remove", False):
+            del by_name[choose("layer", name, by_name)]
+            continue
+        try:
+            own = {choose("setting", key, kind.model_fields): value for key, value in change.items()}
+            by_name[name] = kind.checked(by_name.get(name, {}) | own).model_dump()
+        except InputError as error:
+            raise InputError(f"layer {name!r}: {str(error).removeprefix(f'layer {name!r}: ')}") from None
+        listed.append(name)
+    _check_order([(name, by_name[name][position]) for name in listed])
+    return sorted(by_name.values(), key=lambda layer: layer[position])
+
+
+def load_card(detector: str | Path) -> Card:
+    """A shipped card by name, or a TOML file that says which of them it `extends`."""
+    path = Path(detector)
+    if path.suffix.lower() != ".toml":
+        return _shipped_card(choose("detector", str(detector), DETECTORS))
+    changes = read_toml(path)
+    try:
+        if "extends" not in changes:
+            raise InputError(f"a card starts with extends = one of {', '.join(map(repr, DETECTORS))}")
+        card = _shipped_card(choose("detector", str(changes.pop("extends")), DETECTORS))
+        layers = {
+            "barrels": _merged_layers(card.barrels, changes.pop("barrels", []), Barrel, "radius"),
+            "disks": _merged_layers(card.disks, changes.pop("disks", []), Disk, "z"),
+        }
+        return card.changed(flatten(changes) | layers)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

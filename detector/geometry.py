@@ -1,0 +1,45 @@
+"""A card's layers as one array of surfaces, for kernels."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from tagbed.core.compile import inline
+from tagbed.core.tables import Array, Row
+from tagbed.detector.card import Card, Layer
+
+PASSIVE, PIXEL, STRIP = range(3)
+
+# `position` is a barrel's radius or a disk's |z|; `low` and `high` bound the other coordinate.
+_SURFACE = np.dtype(
+    [(name, "f8") for name in ("position", "low", "high", "thickness", "thickening")]
+    + [(name, "f8") for name in ("error_u", "error_v", "pitch_u", "pitch_v", "efficiency")]
+    + [("sensor", "i4"), ("is_disk", "i4")]
+)
+
+
+def _sensor(layer: Layer) -> tuple[float, ...]:
+    return *layer.resolution, *layer.pitch, layer.efficiency, ("none", "pixel", "strip").index(layer.sensor)
+
+
+@lru_cache(maxsize=8)
+def surfaces_of(card: Card) -> Array:
+    """The barrels from the inside out, then the disks from the centre out."""
+    barrels = [
+        (b.radius, -b.half_length, b.half_length, b.thickness, (b.end_thickness - 1) / b.half_length, *_sensor(b), 0)
+        for b in card.barrels
+    ]
+    return np.array(barrels + [(d.z, *d.radii, d.thickness, 0.0, *_sensor(d), 1) for d in card.disks], _SURFACE)
+
+
+@inline
+def thickness_at(surface: Row, z: float) -> float:
+    """Radiation lengths at normal incidence."""
+    return float(surface.thickness * (1.0 + surface.thickening * abs(z)))
+
+
+@inline
+def local_v(surface: Row, point: Row) -> float:
+    """The coordinate of a point on a surface across r-phi: z on a barrel, r on a disk."""
+    return math.sqrt(point.x * point.x + point.y * point.y) if surface.is_disk else float(point.z)

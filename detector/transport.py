@@ -1,0 +1,265 @@
+"""Particles from their collisions, through the tracker's surfaces, to the calorimeter's face.
+
+Each particle has its own random stream, and its products take their keys from it. So a change to one particle's fate
+leaves all others as they were.
+"""
+
+import math
+
+import numpy as np
+
+from tagbed.core import elementary, helix
+from tagbed.core.compile import inline, kernel, step
+from tagbed.core.helix import Path
+from tagbed.core.random import Stream, normal, stream, subkey, uniform
+from tagbed.core.schema.signals import COLLISION, CROSSINGS, TRAJECTORIES
+from tagbed.core.tables import Array, Row, Table
+from tagbed.detector import secondaries
+from tagbed.detector.card import MAX_SURFACES, Card
+from tagbed.detector.collisions import PileupPool
+from tagbed.detector.conditions import Conditions
+from tagbed.detector.geometry import PIXEL, surfaces_of, thickness_at
+from tagbed.detector.material import ionisation_loss, scattering_variance
+from tagbed.detector.secondaries import ELECTRON, MOVER, MUON, PHOTON, STACK_SIZE
+
+# A particle at the calorimeter's face.
+ARRIVAL = np.dtype(
+    [("key", "u8")] + [(name, "f4") for name in ("x", "y", "z", "energy", "pt")] + [("pdg_id", "i4"), ("charge", "i4")],
+    align=True,
+)
+
+_WORLD = np.dtype(
+    [(name, "f8") for name in ("field", "cot_max", "pt_min", "pixel_radius", "radius", "half_length", "material")]
+    + [("n_barrels", "i8")]
+)
+
+# Moliere scattering as a Gaussian whose width is sometimes stretched by a factor s with P(s > x) = share / x^2. That
+# gives Rutherford's tail, 0.2 (theta_0 / theta)^2 for a layer of a few per cent of a radiation length. The core is
+# narrowed so that the central 98% keep Highland's width.
+_SCATTERING_TAILS, _SCATTERING_CORE = 0.1, 0.94
+
+# Interaction lengths in a radiation length: 0.2 in silicon, 0.5 in carbon; tuned to a tracking efficiency of 94% for
+# central particles in ttbar (arXiv:1405.6569).
+_INTERACTIONS_PER_RADIATION_LENGTH = 0.3
+
+_PT_STOP = 0.1  # GeV; a charged particle below it has ranged out or curled up
+_NEUTRAL_PT_MIN = 0.5  # GeV; the products of a softer photon or neutral hadron would give no track
+_ETA_MARGIN = 0.1
+
+_TRAJECTORY, _CROSSING = TRAJECTORIES.dtype, CROSSINGS.dtype
+
+
+@inline
+def stretch(rng: Stream, share: float) -> float:
+    """A factor on a Gaussian width: 1, or for `share` of the draws x with P(s > x) = share / x^2, up to 50."""
+    draw = uniform(rng)
+    return 1.0 if draw > share else min(math.sqrt(share / draw), 50.0)
+
+
+@inline
+def _scattered(rng: Stream, path: Path, pt: float, mass: float, thickness: float) -> tuple[Path, float]:
+    """The path and pT after multiple scattering and ionisation, whose straggling is taken as uniform."""
+    x, y, z, tx, ty, cot_theta, curvature = path
+    secant2 = 1.0 + cot_theta * cot_theta
+    p2 = pt * pt * secant2
+    width = math.sqrt(scattering_variance(thickness, p2, mass) * secant2) * _SCATTERING_CORE
+    width *= stretch(rng, _SCATTERING_TAILS)
+    half_turn, secant = 0.5 * width * normal(rng), math.sqrt(secant2)
+    cot_theta += width * secant * normal(rng)
+    norm = 1.0 / (1.0 + half_turn * half_turn)
+    sin, cos = 2.0 * half_turn * norm, 2.0 * norm - 1.0
+    loss = ionisation_loss(thickness, p2, mass) * (0.7 + 0.6 * uniform(rng))
+    new_pt = (pt * secant - loss) / math.sqrt(1.0 + cot_theta * cot_theta)
+    return (x, y, z, cos * tx - sin * ty, cos * ty + sin * tx, cot_theta, curvature * pt / new_pt), new_pt
+
+
+@inline
+def _next_surface(path: Path, surfaces: Array, n_barrels: int, barrel: int, disk: int) -> tuple[int, float, float, int, int]:
+    """The next surface that the path crosses (-1 for none), the reach and length to it, and the two cursors after."""
+    reach = length = math.inf
+    r2 = path[0] * path[0] + path[1] * path[1]
+    while barrel < n_barrels:
+        if surfaces[barrel].position ** 2 > r2:
+            reach = helix.reach_to_radius(path, surfaces[barrel].position)
+            if reach == math.inf:
+                length = math.inf
+                break
+            length = helix.length_of(path, reach)
+            if abs(path[2] + path[5] * length) < surfaces[barrel].high:
+                break
+        barrel += 1
+        length = math.inf
+    z_ahead = path[2] if path[5] > 0.0 else -path[2]
+    while disk < len(surfaces):
+        gap = surfaces[disk].position - z_ahead
+        if gap >= length * abs(path[5]) or gap * abs(path[6]) >= 3.0 * abs(path[5]):
+            break
+        disk += 1
+        if gap > 0.0:
+            to_disk = gap / abs(path[5])
+            disk_reach = helix.reach_of(path, to_disk)
+            there = helix.moved(path, disk_reach, to_disk)
+            if surfaces[disk - 1].low ** 2 < there[0] ** 2 + there[1] ** 2 < surfaces[disk - 1].high ** 2:
+                return disk - 1, disk_reach, to_disk, barrel, disk
+    return (barrel if length < math.inf else -1), reach, length, barrel + 1, disk
+
+
+@inline
+def _slopes(path: Path, surface: Row) -> tuple[float, float]:
+    x, y, _, tx, ty, cot_theta, _ = path
+    radial, around = x * tx + y * ty, x * ty - y * tx
+    if surface.is_disk:
+        scale = 1.0 / (math.sqrt(x * x + y * y) * cot_theta)
+        return around * scale, radial * scale
+    return around / radial, cot_theta * surface.position / radial
+
+
+@inline
+def _arrive(arrivals: Array, n: int, mover: Row, at: Path, pt: float) -> int:
+    row = arrivals[n]
+    row.key, row.x, row.y, row.z, row.pt = mover.key, at[0], at[1], at[2], pt
+    row.energy = math.sqrt(pt * pt * (1.0 + at[5] * at[5]) + mover.mass * mover.mass)
+    row.pdg_id, row.charge = mover.pdg_id, mover.charge
+    return n + 1
+
+
+@step
+def _follow(
+    mover: Row, stack: Array, height: int, world: Row, surfaces: Array, modes: Array,
+    trajectory: Row, number: int, crossings: Array, n_crossings: int, arrivals: Array, n_arrivals: int,
+) -> tuple[int, int, int]:  # fmt: skip
+    """Take one particle to its end. Returns the stack's height and the numbers of crossings and arrivals."""
+    pt = math.sqrt(mover.px * mover.px + mover.py * mover.py)
+    if pt < _PT_STOP:
+        return height, n_crossings, n_arrivals
+    path = (
+        mover.x, mover.y, mover.z, mover.px / pt, mover.py / pt, mover.pz / pt,
+        helix.curvature_of(mover.charge, pt, world.field),
+    )  # fmt: skip
+    if path[0] ** 2 + path[1] ** 2 >= world.radius**2 or abs(path[2]) >= world.half_length:
+        return height, n_crossings, _arrive(arrivals, n_arrivals, mover, path, pt)
+
+    species, particle, charged = abs(mover.pdg_id), np.int64(mover.particle), mover.charge != 0
+    central = abs(path[5]) < world.cot_max
+    mode = secondaries.first_mode(modes, np.int64(species)) if central and species > PHOTON else -1
+    if not central or (not charged and mode < 0 and pt < _NEUTRAL_PT_MIN):
+        at = helix.to_envelope(path, world.radius, world.half_length)
+        return height, n_crossings, _arrive(arrivals, n_arrivals, mover, at, pt)
+
+    rng = stream(mover.key)
+    lifetime, budget = -elementary.log(uniform(rng)), -elementary.log(uniform(rng))
+    to_decay = lifetime * modes[mode].ctau * pt / modes[mode].mass if mode >= 0 else math.inf
+    rate = _INTERACTIONS_PER_RADIATION_LENGTH
+    if species <= PHOTON:
+        rate = 7.0 / 9.0 if species == PHOTON else 0.0 if species == MUON else secondaries.PHOTONS_PER_RADIATION_LENGTH
+    if charged:
+        trajectory.key, trajectory.x, trajectory.y, trajectory.z = mover.key, mover.x, mover.y, mover.z
+        trajectory.px, trajectory.py, trajectory.pz = mover.px, mover.py, mover.pz
+        trajectory.pdg_id, trajectory.charge = mover.pdg_id, mover.charge
+        trajectory.particle, trajectory.made_by = mover.particle, mover.made_by
+    # Too soft for a track, it matters only for the pixels' occupancy.
+    last_radius = world.pixel_radius if charged and pt < 0.9 * world.pt_min else math.inf
+
+    barrel, disk = np.int64(0), world.n_barrels
+    while True:
+        index, reach, length, barrel, disk = _next_surface(path, surfaces, world.n_barrels, barrel, disk)
+        if index < 0 or length > to_decay:
+            break
+        path, surface = helix.moved(path, reach, length), surfaces[index]
+        to_decay -= length
+        slope_u, slope_v = _slopes(path, surface)
+        obliquity = math.sqrt(min(1.0 + slope_u * slope_u + slope_v * slope_v, 100.0))
+        thickness = thickness_at(surface, path[2]) * obliquity * world.material
+        budget -= rate * thickness
+        if charged:
+            row = crossings[n_crossings]
+            row.x, row.y, row.z, row.slope_u, row.slope_v = path[0], path[1], path[2], slope_u, slope_v
+            row.trajectory, row.hit, row.surface = number, -1, index
+            n_crossings += 1
+            path, pt = _scattered(rng, path, pt, mover.mass, thickness)
+            while species == ELECTRON and budget < 0.0 and pt > 0.0:
+                height, kept = secondaries.radiate(stack, height, rng, path, pt, particle)
+                path, pt = (*path[:6], path[6] / kept), pt * kept
+                budget -= elementary.log(uniform(rng))
+            if pt < _PT_STOP or path[0] ** 2 + path[1] ** 2 > last_radius**2:
+                return height, n_crossings, n_arrivals
+        if budget < 0.0:
+            if species == PHOTON:
+                return secondaries.convert(stack, height, rng, path, pt, particle), n_crossings, n_arrivals
+            return secondaries.interact(stack, height, rng, path, pt, particle), n_crossings, n_arrivals
+
+    end = helix.to_envelope(path, world.radius, world.half_length)
+    if index >= 0 or to_decay * abs(path[5]) < abs(end[2] - path[2]):
+        at = helix.advanced(path, to_decay)
+        height = secondaries.decay(stack, height, rng, at, pt, np.int64(mover.pdg_id), particle, modes)
+        return height, n_crossings, n_arrivals
+    return height, n_crossings, _arrive(arrivals, n_arrivals, mover, end, pt)
+
+
+@inline
+def _launch(mover: Row, source: Row, collision: Row) -> None:
+    cos, sin = collision.cos, collision.sin
+    mover.key = subkey(collision.key, source.particle)
+    mover.x, mover.y = collision.x + cos * source.x - sin * source.y, collision.y + sin * source.x + cos * source.y
+    mover.px, mover.py = cos * source.px - sin * source.py, sin * source.px + cos * source.py
+    mover.z, mover.pz = collision.z + collision.side * source.z, collision.side * source.pz
+    mover.mass, mover.pdg_id, mover.charge, mover.made_by = source.mass, source.pdg_id, source.charge, COLLISION
+    mover.particle = source.particle if collision.source < 0 else -1
+
+
+@kernel
+def _transport(
+    hard: Array, hard_offsets: Array, pool: Array, pool_spans: Array, collisions: Array, offsets: Array,
+    world: Row, surfaces: Array, modes: Array, capacity: int,
+) -> tuple[Array, Array, Array, Array]:  # fmt: skip
+    trajectories, arrivals = np.empty(capacity, _TRAJECTORY), np.empty(capacity, ARRIVAL)
+    crossings, stack = np.empty(4 * capacity, _CROSSING), np.empty(STACK_SIZE + 1, MOVER)
+    starts, mover = np.zeros((3, len(offsets)), np.int64), stack[STACK_SIZE]
+    n_trajectories = n_crossings = n_arrivals = np.int64(0)
+    for event in range(len(offsets) - 1):
+        for collision in collisions[offsets[event] : offsets[event + 1]]:
+            if collision.source < 0:
+                sources = hard[hard_offsets[event] : hard_offsets[event + 1]]
+            else:
+                sources = pool[pool_spans[collision.source, 0] : pool_spans[collision.source, 1]]
+            for source in sources:
+                _launch(mover, source, collision)
+                height = np.int64(0)
+                while True:
+                    if max(n_trajectories, n_arrivals) == capacity or n_crossings + MAX_SURFACES > len(crossings):
+                        return trajectories, crossings, arrivals, starts[:, :0].copy()
+                    trajectory, before = trajectories[n_trajectories], n_crossings
+                    height, n_crossings, n_arrivals = _follow(
+                        mover, stack, height, world, surfaces, modes,
+                        trajectory, n_trajectories - starts[0, event], crossings, n_crossings, arrivals, n_arrivals,
+                    )  # fmt: skip
+                    trajectory.first_crossing, trajectory.n_crossings = before - starts[1, event], n_crossings - before
+                    n_trajectories += n_crossings > before
+                    if height == 0:
+                        break
+                    height -= 1
+                    stack[STACK_SIZE] = stack[height]
+        starts[0, event + 1], starts[1, event + 1], starts[2, event + 1] = n_trajectories, n_crossings, n_arrivals
+    return trajectories, crossings, arrivals, starts
+
+
+def transport(hard: Table, pool: PileupPool, collisions: Table, card: Card, conditions: Conditions) -> list[Table]:
+    """The trajectories, their crossings, and the arrivals at the calorimeter, from tables of visible particles."""
+    surfaces, tracker, face = surfaces_of(card), card.tracker, card.calorimeter
+    pixel_barrels = surfaces[(surfaces["sensor"] == PIXEL) & (surfaces["is_disk"] == 0)]
+    numbers = (
+        tracker.field, math.sinh(tracker.eta_max + _ETA_MARGIN), tracker.pt_min, pixel_barrels["position"][-1] - 1e-3,
+        face.radius, face.half_length, conditions.material, len(card.barrels),
+    )  # fmt: skip
+    world = np.array(numbers, _WORLD)[()]
+    sources = collisions["source"][collisions["source"] >= 0]
+    pool_rows, spans = pool.holding(sources)
+    capacity = 2 * (len(hard) + int(np.diff(spans[sources]).sum())) + MAX_SURFACES
+    while True:
+        *rows, starts = _transport(
+            hard.rows, hard.offsets, pool_rows, spans, collisions.rows, collisions.offsets,
+            world, surfaces, secondaries.decay_modes(), capacity,
+        )  # fmt: skip
+        if starts.size:
+            return [Table(part[: offsets[-1]], offsets) for part, offsets in zip(rows, starts, strict=True)]
+        capacity *= 2

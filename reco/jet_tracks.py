@@ -1,0 +1,120 @@
+"""Each jet's tracks as taggers see them, and the jet's own track variables.
+
+The selection is that of CMS section 4.2; n_track, the width and C1 are those of ATLAS q/g section 5.
+"""
+
+import math
+
+import numpy as np
+
+from tagbed.core import elementary, kinematics
+from tagbed.core.clustering import insert_falling
+from tagbed.core.compile import inline, kernel, step
+from tagbed.core.schema.tagging import JET_TRACKS
+from tagbed.core.schema.tracking import HIT_COUNTS
+from tagbed.core.tables import Array, Row, Table
+from tagbed.core.units import cm
+from tagbed.detector.secondaries import ELECTRON, MUON
+from tagbed.reco import perigee
+from tagbed.reco.space import Point, along, axis_of, direction_of, dot, minus, nearest_points, position_of
+
+_JET_TRACK = JET_TRACKS.dtype
+
+PT_MIN = 0.5  # GeV
+_MAX_Z0_SIN_THETA = 3.0  # mm; within it a track in no vertex's fit counts as the primary vertex's, as in ATLAS's JVT
+
+# CMS section 4.2.
+_SELECTED_PT_MIN, _MAX_CHI2, _MAX_DECAY_LENGTH = 1.0, 5.0, 5.0 * cm
+_MAX_IP2D, _MAX_IPZ, _MAX_AXIS_DISTANCE = 0.2 * cm, 17.0 * cm, 0.07 * cm
+
+
+@step
+def _describe(row: Row, track: Row, jet: Row, axis: Point, primary: Row) -> None:
+    line, across, vertical = perigee.line_at_vertex(track, primary)
+    start, direction = minus(line[:3], position_of(primary)), direction_of(line)
+    sin_theta = 1.0 / math.sqrt(1.0 + line[5] * line[5])
+    ip3d, ip3d_error = perigee.distance_in_space(line, across, vertical)
+    row.ip2d = math.copysign(across, across * (axis[1] * line[3] - axis[0] * line[4]))
+    row.ip3d = math.copysign(ip3d, dot(along(start, direction, -dot(start, direction)), axis))
+    row.ipz = math.copysign(vertical * sin_theta, vertical * (jet.eta - track.eta))
+    row.ip2d_significance, row.ip3d_significance = row.ip2d / math.sqrt(line[6]), row.ip3d / ip3d_error
+    row.ipz_significance = row.ipz / (sin_theta * math.sqrt(line[8]))
+    row.d0, row.z0_sin_theta = across, vertical * sin_theta
+
+    on_track, on_axis = nearest_points(start, direction, axis)
+    nearest = along(start, direction, on_track)
+    gap = along(nearest, axis, -on_axis)
+    row.axis_distance, row.decay_length = math.sqrt(dot(gap, gap)), math.sqrt(dot(nearest, nearest))
+    f = np.float64
+    row.delta_r = math.sqrt(kinematics.delta_r2(f(track.eta), f(track.phi), f(jet.eta), f(jet.phi)))
+    row.pt, row.eta, row.phi, row.charge, row.chi2 = track.pt, track.eta, track.phi, track.charge, track.chi2
+    row.pt_error, row.phi_error, row.theta_error = perigee.pt_error(track), track.phi_error, track.cot_theta_error * sin_theta**2
+    row.selected = (
+        (track.pt > _SELECTED_PT_MIN) & (track.chi2 < _MAX_CHI2) & (track.n_pixel_hits > 0)
+        & (abs(across) < _MAX_IP2D) & (abs(vertical) < _MAX_IPZ)
+        & (row.axis_distance < _MAX_AXIS_DISTANCE) & (row.decay_length < _MAX_DECAY_LENGTH)
+    )  # fmt: skip
+
+
+@step
+def _summarise(jet: Row, rows: Array, tracks: Array, eta_max: float) -> None:
+    total = width = pairs = 0.0
+    jet.n_track = jet.n_selected_tracks = 0
+    for i in range(len(rows)):
+        jet.n_selected_tracks += rows[i].selected
+        if _is_from_primary(rows[i], tracks):
+            jet.n_track += 1
+            total, width = total + rows[i].pt, width + rows[i].pt * rows[i].delta_r
+            for j in range(i):
+                if _is_from_primary(rows[j], tracks):
+                    f = np.float64
+                    distance2 = kinematics.delta_r2(f(rows[i].eta), f(rows[i].phi), f(rows[j].eta), f(rows[j].phi))
+                    pairs += rows[i].pt * rows[j].pt * elementary.exp(0.1 * elementary.log(distance2 + 1e-30))
+    jet.vertex_fraction = total / jet.pt
+    jet.track_width, jet.c1 = (width / total, pairs / total**2) if total > 0.0 else (-1.0, -1.0)
+    jet.taggable = jet.n_selected_tracks > 0 and abs(jet.eta) < eta_max
+
+
+@inline
+def _is_from_primary(row: Row, tracks: Array) -> bool:
+    return bool(
+        tracks[row.track].vertex == 0
+        or (abs(row.z0_sin_theta) < _MAX_Z0_SIN_THETA and abs(row.d0) < _MAX_IP2D and row.n_pixel_hits > 0 and tracks[row.track].n_strip_hits > 0)
+    )
+
+
+@kernel
+def _jet_tracks(
+    jets: Array, jet_offsets: Array, jet_of: Array, tracks: Array, offsets: Array, species: Array, primaries: Array, eta_max: float
+) -> tuple[Array, Array]:
+    rows, starts, n = np.empty(len(tracks), _JET_TRACK), np.zeros(len(offsets), np.int64), 0
+    for event in range(len(primaries)):
+        own, first = tracks[offsets[event] : offsets[event + 1]], offsets[event]
+        found, order, keys = np.empty(len(own), _JET_TRACK), np.empty(len(own), np.int64), np.empty(len(own))
+        for index in range(jet_offsets[event + 1] - jet_offsets[event]):
+            jet, count = jets[jet_offsets[event] + index], 0
+            axis = axis_of(jet)
+            for i in range(len(own)):
+                if jet_of[first + i] == index and own[i].pt > PT_MIN:
+                    row = found[count]
+                    _describe(row, own[i], jet, axis, primaries[event])
+                    row.track, row.jet, row.n_pixel_hits = i, index, own[i].n_pixel_hits
+                    row.lepton = species[first + i] if species[first + i] in (ELECTRON, MUON) else 0
+                    keys[count] = row.ip2d_significance
+                    insert_falling(order, count, count, keys)
+                    count += 1
+            for place in range(count):
+                rows[n + place] = found[order[place]]
+            _summarise(jet, rows[n : n + count], own, eta_max)
+            n += count
+        starts[event + 1] = n
+    return rows[:n].copy(), starts
+
+
+def jet_tracks(jets: Table, jet_of: Array, tracks: Table, species: Array, primaries: Array, eta_max: float) -> Table:
+    """The tracks of each jet, given each track's jet and particle-flow species. The jets' track variables are filled in."""
+    table = Table(*_jet_tracks(jets.rows, jets.offsets, jet_of, tracks.rows, tracks.offsets, species, primaries, eta_max))
+    fitted = tracks.rows.take(tracks.rows_of(table["track"], table))
+    for column in HIT_COUNTS:
+        table.rows[column.name] = fitted[column.name]
+    return table

@@ -1,0 +1,50 @@
+"""The jet vertex tagger (after ATLAS, EPJC 76 (2016) 581), from RpT and the pileup-corrected jet vertex fraction:
+
+    corrJVF = pT(primary) / (pT(primary) + pT(pileup) / (k n_pileup_tracks)),    k = 0.01
+
+ATLAS combines the two by nearest neighbours; a logistic function stands in for that here.
+"""
+
+import math
+
+import numpy as np
+
+from tagbed.core import kinematics
+from tagbed.core.compile import kernel
+from tagbed.core.tables import Array, Table
+from tagbed.reco.jet_tracks import PT_MIN
+
+_K = 0.01
+
+# Constant, corrJVF and min(RpT, 1): a logistic regression of hard-scatter on pileup jets of 20-60 GeV in ttbar, at
+# pileup 25 on the ATLAS card, with equal weight for both.
+_COEFFICIENTS = (-5.0, 5.0, 12.0)
+
+
+@kernel
+def _vertex_fractions(jets: Array, jet_offsets: Array, tracks: Array, offsets: Array, radius: float) -> Array:
+    fractions, f = np.zeros(len(jets)), np.float64
+    for event in range(len(offsets) - 1):
+        pileup, n = np.empty((3, offsets[event + 1] - offsets[event])), 0
+        for track in tracks[offsets[event] : offsets[event + 1]]:
+            pileup[0, n], pileup[1, n], pileup[2, n] = track.pt, track.eta, track.phi
+            n += (track.vertex > 0) & (track.pt > PT_MIN)
+        for j in range(jet_offsets[event], jet_offsets[event + 1]):
+            eta, phi, inside = f(jets[j].eta), f(jets[j].phi), 0.0
+            for i in range(n):
+                inside += pileup[0, i] if kinematics.delta_r2(eta, phi, pileup[1, i], pileup[2, i]) < radius**2 else 0.0
+            primary = jets[j].vertex_fraction * jets[j].pt
+            fractions[j] = primary / (primary + inside / (_K * max(n, 1))) if primary > 0.0 else 0.0
+    return fractions
+
+
+def corrected_vertex_fraction(jets: Table, tracks: Table, radius: float) -> Array:
+    return _vertex_fractions(jets.rows, jets.offsets, tracks.rows, tracks.offsets, radius)
+
+
+def jet_vertex_tagger(jets: Table, tracks: Table, radius: float, eta_max: float) -> Array:
+    """From 0 for pileup to 1 for the hard collision, and 1 where the jet's core leaves the tracker."""
+    constant, per_fraction, per_ratio = _COEFFICIENTS
+    logit = constant + per_fraction * corrected_vertex_fraction(jets, tracks, radius)
+    logit += per_ratio * np.minimum(jets["vertex_fraction"], 1)
+    return np.where(np.abs(jets["eta"]) < eta_max - 0.1, 1 / (1 + math.e**-logit), 1.0)

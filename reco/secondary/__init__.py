@@ -1,0 +1,1 @@
+"""Secondary vertices: four finders, and what they share."""
