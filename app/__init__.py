@@ -4,13 +4,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from tagbed.api import generate as generate
+    from tagbed.api import simulate as simulate
     from tagbed.core.errors import InputError as InputError
+    from tagbed.result import Check as Check
+    from tagbed.result import Result as Result
+    from tagbed.study import Study as Study
+    from tagbed.study import closure as closure
+    from tagbed.study import run as run
+    from tagbed.study import validate as validate
     from tagbed.view import load as load
 
 # Each name is imported when first used, so that `import tagbed` and `tagbed --help` load nothing heavy.
 _HOMES = {
+    "Check": "tagbed.result",
     "InputError": "tagbed.core.errors",
+    "Result": "tagbed.result",
+    "Study": "tagbed.study",
+    "closure": "tagbed.study",
+    "generate": "tagbed.api",
     "load": "tagbed.view",
+    "run": "tagbed.study",
+    "simulate": "tagbed.api",
+    "validate": "tagbed.study",
 }
 __all__ = list(_HOMES)
 

@@ -4,7 +4,7 @@ Results are arrays [working point, pT bin], with the inclusive result as one mor
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal, Protocol, get_args, runtime_checkable
 
 import numpy as np
@@ -40,7 +40,7 @@ class Recipe:
     tables: tuple[str, ...]  # those that the selection reads
     luminosity: Mapping[Size, float]  # of the pseudo-data, in 1/fb
     simulated: float = 1.0  # simulated events for each one of pseudo-data
-    breaking: Mapping[str, Any] = field(default_factory=dict)  # a distortion that violates the key assumption
+    breaking: str | Mapping[str, Any] = ""  # a distortion that violates the key assumption
 
 
 @runtime_checkable

@@ -1,0 +1,3 @@
+from tagbed.cli import main
+
+main()

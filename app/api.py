@@ -1,0 +1,133 @@
+"""`tagbed.generate` and `tagbed.simulate`."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from tagbed.core.errors import InputError, choose
+from tagbed.core.executor import Item
+from tagbed.core.random import ROLES, Role
+from tagbed.core.tables import Batch, concatenate
+from tagbed.formats.output import check_output
+from tagbed.formats.samples import weight_factor, with_weights_scaled, write_sample
+from tagbed.inputs import InputFile, from_input
+from tagbed.production import Sample, check_event_count, generated, simulated
+from tagbed.progress import progress
+from tagbed.reco.truth.jets import truth_jets
+from tagbed.settings import resolve
+from tagbed.sim.generator import PROCESSES
+from tagbed.taggers.registry import DEFAULT_TAGGERS, Tagger, find_tagger
+from tagbed.workers import LocalExecutor
+
+if TYPE_CHECKING:
+    import awkward as ak
+
+OPTIONAL_TABLES = ("particles", "hits", "tracks", "jet_tracks")
+
+FilePath = str | PathLike[str]
+
+
+def generate(
+    process: str,
+    events: int,
+    *,
+    seed: int = 1,
+    settings: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+) -> "ak.Array":
+    """Collisions without a detector: `particles` and `truth_jets`. `simulate` with this seed sees the same ones."""
+    check_event_count(events)
+    sample = Sample(choose("process", process, PROCESSES), seed, "mc", resolve(changes=settings or {}))
+    batches = LocalExecutor(workers).map(partial(_with_truth_jets, sample), sample.batches(0, events))
+    return _in_memory(concatenate(_counted(batches, sample.process, events)), sample.description)
+
+
+def simulate(
+    process: str | None = None,
+    events: int | None = None,
+    *,
+    input: FilePath | None = None,
+    detector: FilePath = "cms2016",
+    pileup: float | None = None,
+    seed: int = 1,
+    keep: Iterable[str] = (),
+    taggers: Iterable[str | Tagger] | None = None,
+    role: str = "mc",
+    distortion: FilePath | Mapping[str, Any] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    out: FilePath | None = None,
+    force: bool = False,
+) -> "ak.Array | None":
+    """Reconstructed and tagged events of a `process`, or of an `input` HepMC or Les Houches file.
+
+    Of a file, all events are taken unless `events` is given. `keep` adds any of particles, hits, tracks and
+    jet_tracks. `distortion` defaults to "realistic" for the role "data", and to "none" otherwise. `settings` holds
+    dotted keys, as `tagbed list settings` shows them.
+
+    With `out`, nothing is returned: the events are streamed to that sample file, in bounded memory.
+    """
+    if (process is None) == (input is None):
+        raise InputError("give either a process or an input file")
+    if process is not None and events is None:
+        raise InputError("give the number of events")
+    if events is not None:
+        check_event_count(events)
+    if out is not None:
+        check_output(Path(out), force, inputs=[Path(input)] if input else [])
+    role = cast(Role, choose("role", role, ROLES))
+    if distortion is None:
+        distortion = "realistic" if role == "data" else "none"
+    resolved = resolve(detector, pileup, settings or {}, role, distortion)
+    tables = [choose("table to keep", name, OPTIONAL_TABLES) for name in _listed(keep)]
+    wanted = DEFAULT_TAGGERS if taggers is None else taggers
+    found = [find_tagger(tagger, resolved.detector.name) for tagger in _listed(wanted)]
+    executor = LocalExecutor(workers)
+
+    file = None if input is None else InputFile(Path(input), events)
+    if file is None:
+        sample = Sample(choose("process", str(process), PROCESSES), seed, role, resolved)
+        batches = executor.map(partial(simulated, sample, tables, found), sample.batches(0, events or 0))
+    else:
+        sample = Sample(file.key, seed, role, file.adapted(resolved))
+        batches = executor.map(partial(from_input, sample, tables, found), file.batches(sample.batch_size))
+    batches = _counted(batches, file.path.name if file else sample.process, events)
+
+    def description() -> dict[str, Any]:
+        """Complete only once an input file has been read."""
+        fingerprints = {tagger.name: tagger.fingerprint for tagger in found}
+        return sample.description | {"taggers": fingerprints} | (file.description if file else {})
+
+    if out is None:
+        return _in_memory(concatenate(batches), description())
+    with write_sample(Path(out), {}) as writer:
+        for batch in batches:
+            writer.append(batch)
+        writer.description = description()
+    return None
+
+
+def _listed(items: Iterable[Item]) -> Iterable[Item | str]:
+    """Names may also come as one text, separated by commas."""
+    return items.replace(",", " ").split() if isinstance(items, str) else items
+
+
+def _with_truth_jets(sample: Sample, numbers: range) -> Batch:
+    batch = generated(sample, numbers)
+    return batch | {"truth_jets": truth_jets(batch["particles"])}
+
+
+def _counted(batches: Iterable[Batch], name: str, total: int | None) -> Iterator[Batch]:
+    with progress(name, total) as advance:
+        for batch in batches:
+            advance(batch["events"].n_events)
+            yield batch
+
+
+def _in_memory(batch: Batch, description: Mapping[str, Any]) -> "ak.Array":
+    from tagbed.view import view  # awkward is slow to import, and writing a file does not need it
+
+    factor = weight_factor(batch["events"]["weight"], batch["events"]["trials"], description.get("cross_section"))
+    return view(with_weights_scaled(batch, factor), description)

@@ -1,0 +1,179 @@
+"""Simulated samples kept on disk, so that no event is made twice. docs/files.md describes the folder.
+
+An entry is a folder of blocks, each a sample file with the first events of a fixed range of event numbers. A block
+is written whole or not at all, and one that cannot be read is made again.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from importlib.metadata import version
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
+
+from tagbed.core.compile import stage_folder
+from tagbed.core.errors import InputError, choose
+from tagbed.core.executor import Executor
+from tagbed.core.tables import Array, Batch, Table, concatenate, take_events
+from tagbed.formats.samples import UnreadableFileError, open_sample, weight_factor, with_weights_scaled, write_sample
+from tagbed.production import Sample, check_event_count, scores, simulated
+from tagbed.progress import progress, say
+from tagbed.sim.generator import PROCESSES
+from tagbed.taggers.registry import Tagger
+
+BLOCK_EVENTS = 4000
+
+# What decides the contents of a block: these stages, these modules of app/, and these libraries.
+_STAGES = ("core", "sim", "detector", "reco")
+_MODULES = ("cache.py", "chain.py", "production.py")
+_LIBRARIES = ("numba", "numpy", "particle", "scipy")
+
+
+def cache_folder() -> Path:
+    """Where samples are kept: TAGBED_CACHE, or else below the user's cache folder."""
+    return Path(os.environ.get("TAGBED_CACHE") or user_cache_path("tagbed") / "samples").expanduser()
+
+
+@cache
+def code_fingerprint() -> str:
+    """A hash of the code and data files that make a sample."""
+    files = [Path(__file__).with_name(name) for name in _MODULES]
+    for folder in filter(None, map(stage_folder, _STAGES)):
+        files += sorted(file for file in folder.rglob("[!.]*") if file.is_file() and "__pycache__" not in file.parts)
+    return _hash([[hashlib.sha256(file.read_bytes()).hexdigest() for file in files], list(map(version, _LIBRARIES))])
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def cached_events(
+    sample: Sample,
+    events: int,
+    *,
+    tables: Sequence[str],
+    taggers: Sequence[Tagger] = (),
+    select: Callable[[Batch], Array] | None = None,
+    executor: Executor,
+) -> Batch:
+    """Events number 0 to `events` - 1 of a sample, simulated only as far as the cache lacks them.
+
+    The batch holds "events", the `tables`, and with `taggers` their "scores". `select` is shown those tables a few
+    thousand events at a time, and says which events to keep. Weights are in pb, and sum to the cross section over
+    all events, selected or not.
+    """
+    check_event_count(events)
+    blocks = [range(start, min(start + BLOCK_EVENTS, events)) for start in range(0, events, BLOCK_EVENTS)]
+    entry = _Entry(sample, executor)
+    with entry.locked():
+        entry.fill(blocks)
+        raw = Table.concatenate([entry.read(block, ["events"])["events"] for block in blocks])
+        factor = weight_factor(raw["weight"], raw["trials"])
+        kept = []
+        for block in blocks:
+            batch = with_weights_scaled(entry.read(block, list(dict.fromkeys(["events", *tables]))), factor)
+            if taggers:
+                batch["scores"] = entry.read_scores(block, taggers)
+            kept.append(batch if select is None else take_events(batch, select(batch)))
+    return concatenate(kept)
+
+
+class _Entry:
+    """The folder of one sample. Use it inside `locked()`."""
+
+    def __init__(self, sample: Sample, executor: Executor) -> None:
+        self._sample, self._executor = sample, executor
+        self._name = f"{choose('process', sample.process, PROCESSES)}-{sample.role}"
+        self._folder = cache_folder() / f"{self._name}-{_hash([sample.description, code_fingerprint()])}"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other runs out: they wait, and then find the events made. The lock ends with its process."""
+        lock = FileLock(self._folder / "lock")
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire(blocking=False)
+        except Timeout:
+            say(f"Waiting for another run that is using {self._folder}")
+            lock.acquire()
+        except OSError as error:
+            raise InputError(
+                f"cannot use the sample cache {self._folder}: {error.strerror}; set TAGBED_CACHE"
+            ) from None
+        try:
+            for left_by_a_kill in self._folder.glob(".*.partial"):
+                left_by_a_kill.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def _path(self, block: range, kind: str = "events") -> Path:
+        return self._folder / f"{block.start:010d}-{kind}.h5"
+
+    def fill(self, blocks: Sequence[range]) -> None:
+        """Simulate what these blocks lack, in one stream of tasks so that no worker waits between blocks."""
+        missing = {block: range(block.start + _length(self._path(block)), block.stop) for block in blocks}
+        missing = {block: numbers for block, numbers in missing.items() if numbers}
+        task = partial(simulated, self._sample, ("jet_tracks",), ())
+        tasks = {block: list(self._sample.batches(numbers.start, numbers.stop)) for block, numbers in missing.items()}
+        made = self._executor.map(task, chain.from_iterable(tasks.values()))
+        with progress(self._name, sum(map(len, missing.values()))) as advance:
+            for block, numbers in missing.items():
+                with write_sample(self._path(block), self._sample.description) as writer:
+                    if numbers.start > block.start:
+                        writer.append(self.read(range(block.start, numbers.start), None))
+                    for part in tasks[block]:
+                        writer.append(next(made))
+                        advance(len(part))
+                    for outdated in self._folder.glob(self._path(block, "scores-*").name):
+                        outdated.unlink()
+
+    def read(self, block: range, tables: Sequence[str] | None) -> Batch:
+        """Tables of a filled block, which is simulated again if it proves damaged."""
+        try:
+            return _read(self._path(block), tables, len(block))
+        except UnreadableFileError as error:
+            say(f"{error}; simulating it again")
+        self._path(block).unlink(missing_ok=True)
+        self.fill([block])
+        return _read(self._path(block), tables, len(block))
+
+    def read_scores(self, block: range, taggers: Sequence[Tagger]) -> Table:
+        """The taggers' scores for a filled block, computed if they are not stored."""
+        stored = {tagger.name: self._scores_of(block, tagger) for tagger in taggers}
+        columns = {name: table[table.columns[0]] for name, table in stored.items()}
+        return Table.from_columns(columns, stored[taggers[0].name].offsets)
+
+    def _scores_of(self, block: range, tagger: Tagger) -> Table:
+        path = self._path(block, f"scores-{_hash(tagger.fingerprint)}")
+        if _length(path) >= len(block):
+            with suppress(UnreadableFileError):
+                return _read(path, ["scores"], len(block))["scores"]
+        inputs = self.read(block, list(dict.fromkeys(["jets", *tagger.tables])))
+        shares = np.array_split(np.arange(len(block)), min(self._executor.workers, len(block)))
+        parts = self._executor.map(partial(scores, [tagger]), (take_events(inputs, share) for share in shares))
+        table = Table.concatenate(list(parts))
+        with write_sample(path, {"tagger": tagger.name, "fingerprint": tagger.fingerprint}) as writer:
+            writer.append({"scores": table})
+        return table
+
+
+def _length(path: Path) -> int:
+    """The events in a file, 0 if it is missing or cannot be opened."""
+    try:
+        with open_sample(path) as file:
+            return file.n_events
+    except UnreadableFileError:
+        return 0
+
+
+def _read(path: Path, tables: Sequence[str] | None, events: int) -> Batch:
+    with open_sample(path) as file:
+        return file.read(tables, stop=events)

@@ -1,0 +1,180 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` answers at once."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+from typer import Argument, Option, Typer, TyperException
+
+import tagbed
+from tagbed.core.errors import InputError
+
+commands = Typer(
+    help="A testbed for jet flavour tagging and its calibration, with a known truth.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 120},
+)
+
+Size = Annotated[str, Option(metavar="quick|standard|full", help="How many events to spend.")]
+Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same bits.")]
+Workers = Annotated[int | None, Option(metavar="N", help="Threads to use.  [default: all cores]")]
+Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings to change.")]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a setting, after --config. Repeatable. See `list settings`."),
+]
+Force = Annotated[bool, Option("--force", help="Overwrite existing output.")]
+OutFolder = Annotated[Path | None, Option(metavar="DIR", help="Folder for the results.  [default: out/NAME]")]
+
+
+def _changes(config: Path | None, assignments: list[str] | None) -> dict[str, Any]:
+    from tagbed.core.settings import flatten, parse_assignments, read_toml
+
+    return (flatten(read_toml(config)) if config else {}) | parse_assignments(assignments or ())
+
+
+@commands.command()
+def run(
+    scenario: Annotated[str, Argument(metavar="SCENARIO|SCRIPT.py", help="See `list scenarios`.")],
+    *,
+    size: Size = "quick",
+    tagger: Annotated[
+        str | None, Option(metavar="NAME", help="See `list taggers`.  [default: the scenario's]")
+    ] = None,
+    distortion: Annotated[
+        str | None,
+        Option(metavar="NAME|FILE.toml", help="How pseudo-data differ.  [default: the scenario's, or realistic]"),
+    ] = None,
+    out: OutFolder = None,
+    seed: Size = Annotated[str, Option(metavar="quick|standard|full", help="How many events to spend.")]
+Seed = 1,
+    workers: Workers = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    force: Force = False,
+) -> None:
+    """Run a scenario and write its report."""
+    out = out or Path("out", Path(scenario).stem)
+    result = tagbed.run(
+        scenario,
+        size=size,
+        tagger=tagger,
+        distortion=distortion,
+        seed=seed,
+        settings=_changes(config, assignments),
+        workers=workers,
+        out=out,
+        force=force,
+    )
+    print(result.summary(), out / "report.html", sep="\n")
+
+
+@commands.command()
+def simulate(
+    *,
+    process: Annotated[str | None, Option(metavar="NAME", help="What to generate. See `list processes`.")] = None,
+    events: Annotated[int | None, Option(metavar="N", help="How many.  [default with --input: all]")] = None,
+    input: Annotated[
+        Path | None, Option(metavar="FILE", help="HepMC2, HepMC3 or Les Houches file, plain or gzipped.")
+    ] = None,
+    out: Annotated[Path, Option(metavar="FILE.h5", help="The sample file to write.")],
+    detector: Annotated[str, Option(metavar="NAME|CARD.toml", help="See `list detectors`.")] = "cms2016",
+    pileup: Annotated[float | None, Option(metavar="MEAN", help="Pileup collisions.  [default: 25]")] = None,
+    keep: Annotated[
+        str, Option(metavar="TABLE,...", help="Also store any of particles, hits, tracks and jet_tracks.")
+    ] = "",
+    taggers: Annotated[str | None, Option(metavar="NAME,...", help="Scores to store. See `list taggers`.")] = None,
+    role: Annotated[
+        str, Option("--as", metavar="mc|data|train", help="Each role has its own collisions; data are distorted.")
+    ] = "mc",
+    distortion: Annotated[
+        str | None, Option(metavar="NAME|FILE.toml", help="[default: realistic with --as data, else none]")
+    ] = None,
+    seed: Size = Annotated[str, Option(metavar="quick|standard|full", help="How many events to spend.")]
+Seed = 1,
+    workers: Workers = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    force: Force = False,
+) -> None:
+    """Simulate, reconstruct and tag collisions into a sample file."""
+    tagbed.simulate(
+        process,
+        events,
+        input=input,
+        detector=detector,
+        pileup=pileup,
+        seed=seed,
+        keep=keep,
+        taggers=taggers,
+        role=role,
+        distortion=distortion,
+        settings=_changes(config, assignments),
+        workers=workers,
+        out=out,
+        force=force,
+    )
+    print(out)
+
+
+@commands.command()
+def validate(
+    name: Annotated[str, Argument(metavar="NAME", help="See `list validations`.")],
+    *,
+    size: Size = "quick",
+    out: OutFolder = None,
+    seed: Size = Annotated[str, Option(metavar="quick|standard|full", help="How many events to spend.")]
+Seed = 1,
+    workers: Workers = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    force: Force = False,
+) -> None:
+    """Compare a stage with outside numbers; exit with 1 if a check fails."""
+    out = out or Path("out", name)
+    settings = _changes(config, assignments)
+    result = tagbed.validate(name, size=size, seed=seed, settings=settings, workers=workers, out=out, force=force)
+    print(result.summary(), out / "report.html", sep="\n")
+    if not result.passed:
+        sys.exit(1)
+
+
+@commands.command("list")
+def list_names(
+    kind: Annotated[
+        str | None,
+        Argument(
+            metavar="[KIND]",
+            help="One of scenarios, validations, processes, detectors, taggers, methods, distortions and settings.  "
+            "[default: all but settings]",
+        ),
+    ] = None,
+) -> None:
+    """Show the names that commands accept."""
+    from tagbed.catalogue import listing
+
+    print(listing(kind))
+
+
+def _fail(status: int, message: str) -> NoReturn:
+    print(f"tagbed: {' '.join(message.splitlines())}", file=sys.stderr)
+    sys.exit(status)
+
+
+def main() -> NoReturn:
+    """Exit with 0 when done, 2 for bad input and 1 for anything else."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's kill tidies up as Ctrl-C does
+    try:
+        interrupted = commands(sys.argv[1:] or ["--help"], prog_name="tagbed", standalone_mode=False)
+    except InputError as error:
+        _fail(2, str(error))
+    except TyperException as error:
+        _fail(2, error.format_message())
+    except OSError as error:
+        _fail(1, str(error))
+    if interrupted:
+        _fail(1, "interrupted")
+    sys.exit(0)

@@ -1,0 +1,80 @@
+"""The tasks that workers run: each makes one batch of events, from its arguments alone."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import tagbed
+from tagbed.chain import reconstruct
+from tagbed.core.errors import InputError
+from tagbed.core.random import Role
+from tagbed.core.tables import Batch, Table
+from tagbed.settings import Settings
+from tagbed.sim.generator import generate
+from tagbed.taggers.registry import Tagger
+
+MAX_EVENTS = 10**10
+
+
+@dataclass(frozen=True)
+class Sample:
+    """All that decides a sample's events, apart from their number. For a file, `process` keys its random streams."""
+
+    process: str
+    seed: int
+    role: Role
+    settings: Settings
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """What a file of this sample says of itself."""
+        return {
+            "source": self.process,
+            "seed": self.seed,
+            "role": self.role,
+            "settings": self.settings.model_dump(mode="json"),
+            "version": tagbed.__version__,
+        }
+
+    @property
+    def batch_size(self) -> int:
+        """Events in one task: enough to hide its overhead, and about the same memory at any pileup."""
+        return max(1, round(5000 / (25 + self.settings.pileup)))
+
+    def batches(self, start: int, stop: int) -> Iterator[range]:
+        """The event numbers of each task."""
+        size = self.batch_size
+        return (range(first, min(first + size, stop)) for first in range(start, stop, size))
+
+
+def check_event_count(events: int) -> None:
+    if not isinstance(events, int | np.integer) or not 1 <= events <= MAX_EVENTS:
+        raise InputError(f"events must be a whole number from 1 to {MAX_EVENTS:.0e}, not {events!r}")
+
+
+def generated(sample: Sample, numbers: range) -> Batch:
+    """The collisions with these event numbers."""
+    indices = np.arange(numbers.start, numbers.stop)
+    return generate(sample.process, indices, sample.seed, sample.role, sample.settings.generator)
+
+
+def reconstructed(sample: Sample, keep: Sequence[str], taggers: Sequence[Tagger], collisions: Batch) -> Batch:
+    """The objects and scores of these collisions, with the optional tables named in `keep`."""
+    batch = {name: table for name, table in collisions.items() if name in ("events", "variations")}
+    batch |= reconstruct(collisions, sample.process, sample.seed, sample.role, sample.settings, (*keep, "jet_tracks"))
+    if taggers:
+        batch["scores"] = scores(taggers, batch)
+    return {name: table for name, table in batch.items() if name != "jet_tracks" or name in keep}
+
+
+def simulated(sample: Sample, keep: Sequence[str], taggers: Sequence[Tagger], numbers: range) -> Batch:
+    """The whole chain for these event numbers."""
+    return reconstructed(sample, keep, taggers, generated(sample, numbers))
+
+
+def scores(taggers: Sequence[Tagger], batch: Batch) -> Table:
+    """One column for each tagger, which is shown its inputs and nothing else."""
+    columns = {tagger.name: tagger.score({name: batch[name] for name in tagger.tables}) for tagger in taggers}
+    return Table.from_columns(columns, batch["jets"].offsets)

@@ -1,0 +1,245 @@
+"""Scenarios: how one is found and run, and the `Study` that it works with."""
+
+import ast
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from importlib.util import module_from_spec, spec_from_file_location
+from os import PathLike
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tagbed import plots
+from tagbed.cache import cached_events
+from tagbed.calib.judge import judge
+from tagbed.calib.method import SIZES, Method, Recipe, Size
+from tagbed.calib.registry import find_method
+from tagbed.calib.samples import PseudoData, Simulation
+from tagbed.core.compile import stage_folder
+from tagbed.core.errors import InputError, choose
+from tagbed.core.random import Role, named_key
+from tagbed.core.settings import flatten
+from tagbed.core.tables import Batch, take_events
+from tagbed.core.units import fb
+from tagbed.formats.output import check_output
+from tagbed.production import Sample
+from tagbed.result import Result
+from tagbed.settings import Settings, resolve
+from tagbed.taggers.registry import Tagger, find_tagger
+from tagbed.workers import LocalExecutor
+
+FilePath = str | PathLike[str]
+Distortion = FilePath | Mapping[str, Any]
+
+DEFAULT_TAGGER = "jp"
+DEFAULT_DISTORTION = "realistic"
+
+# What systematic sources and the judge read, beside the method's own tables.
+_TABLES = ("jets", "jet_labels", "crossing", "crossing_labels", "variations")
+_PILOT_EVENTS = 100
+
+
+class Samples(NamedTuple):
+    pseudo_data: PseudoData
+    simulation: Simulation
+    tagger: Tagger
+
+
+@dataclass(frozen=True)
+class Study:
+    """The user's choices, and the samples that follow from them."""
+
+    size: Size = "quick"
+    seed: int = 1
+    tagger: str | Tagger = DEFAULT_TAGGER
+    distortion: Distortion = DEFAULT_DISTORTION
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    workers: int | None = None
+    _used: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def executor(self) -> LocalExecutor:
+        return LocalExecutor(self.workers)
+
+    def settings(self, role: Role = "mc", changes: Mapping[str, Any] | None = None, **options: Any) -> Settings:
+        """One side's settings: the scenario's `changes` and `detector`, and the user's changes on top."""
+        merged = flatten(changes or {}) | flatten(self.changes)
+        return resolve(changes=merged, role=role, distortion=self.distortion if role == "data" else "none", **options)
+
+    def samples(self, recipe: Recipe, luminosity: float | None = None, detector: FilePath = "cms2016") -> Samples:
+        """Pseudo-data of this luminosity in 1/fb, by default the recipe's for the study's size, and simulation."""
+        luminosity = recipe.luminosity[self.size] if luminosity is None else luminosity
+        if not 0 < luminosity < np.inf:
+            raise InputError(f"the luminosity must be a positive number of 1/fb, not {luminosity}")
+        tagger = find_tagger(self.tagger, self.settings(detector=detector).detector.name)
+        tables = tuple(dict.fromkeys((*recipe.tables, *_TABLES)))
+
+        def side(role: Role, exposure: float) -> dict[str, Batch]:
+            return {
+                process: self._exposed(
+                    Sample(process, self.seed, role, self.settings(role, changes, detector=detector)),
+                    exposure,
+                    tables,
+                    tagger,
+                )
+                for process, changes in recipe.processes.items()
+            }
+
+        self._used.update(tagger=tagger.name, tagger_fingerprint=tagger.fingerprint, luminosity_per_fb=luminosity)
+        pseudo_data = PseudoData.mix(side("data", luminosity / fb), self.seed, luminosity / fb)
+        return Samples(
+            pseudo_data, Simulation.mix(side("mc", recipe.simulated * luminosity / fb), self.seed, "mc"), tagger
+        )
+
+    def _exposed(self, sample: Sample, luminosity: float, tables: tuple[str, ...], tagger: Tagger) -> Batch:
+        """The events that a luminosity in 1/pb yields. The cross section comes from the first of those same events."""
+
+        def expected(events: float) -> float:
+            pilot = cached_events(sample, max(int(events), _PILOT_EVENTS), tables=(), executor=self.executor)
+            return luminosity * float(pilot["events"]["weight"].sum())
+
+        mean = expected(0.75 * expected(0))
+        rng = np.random.default_rng(named_key(self.seed, sample.process, "yield"))
+        events = int(rng.poisson(mean)) if sample.role == "data" else max(round(mean), _PILOT_EVENTS)
+        batch = cached_events(sample, max(events, 1), tables=tables, taggers=[tagger], executor=self.executor)
+        self._used.setdefault("samples", {}).setdefault(sample.process, {})[sample.role] = {
+            "events": events,
+            "cross_section_pb": mean / luminosity,
+            "settings": sample.description["settings"],
+        }
+        return take_events(batch, slice(events))
+
+    def record(self) -> dict[str, Any]:
+        """The settings of results.json: the choices, how the two sides differ, and each sample in full."""
+        mc, data = (flatten(self.settings(role).model_dump(mode="json")) for role in ("mc", "data"))
+        chosen = {"size": self.size, "changes": flatten(self.changes)}
+        if not self._used:
+            return chosen | {"resolved": mc}
+        differences = {key: {"mc": mc[key], "data": data[key]} for key in mc if mc[key] != data[key]}
+        return chosen | {"distortion": self.distortion, "differences": differences} | self._used
+
+
+def _scripts(*subfolder: str) -> dict[str, Path]:
+    folder = cast(Path, stage_folder("scenarios")).joinpath(*subfolder)
+    return {script.stem: script for script in sorted(folder.glob("[!_]*.py"))}
+
+
+def _first_line(docstring: str | None) -> str:
+    return (docstring or "").strip().partition("\n")[0]
+
+
+def _descriptions(scripts: Mapping[str, Path]) -> dict[str, str]:
+    return {name: _first_line(ast.get_docstring(ast.parse(path.read_bytes()))) for name, path in scripts.items()}
+
+
+def scenarios() -> dict[str, str]:
+    """The shipped scenarios, each with its description."""
+    return _descriptions(_scripts())
+
+
+def validations() -> dict[str, str]:
+    """The shipped validation studies, each with its description."""
+    return _descriptions(_scripts("validation"))
+
+
+def _load(script: Path) -> ModuleType:
+    spec = spec_from_file_location(f"tagbed_scenario_{script.stem}", script)
+    if spec is None or spec.loader is None or not script.is_file():
+        raise InputError(f"cannot run {script}: there is no such Python script")
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    if not callable(getattr(module, "run", None)):
+        raise InputError(f"{script} is not a scenario: it defines no run(study)")
+    return module
+
+
+def _conduct(
+    name: str, description: str, work: Callable[[Study], Result], study: Study, out: FilePath | None, force: bool
+) -> Result:
+    """Refuse what can be refused before any event is made, then run, stamp and save."""
+    study = replace(study, size=cast(Size, choose("size", study.size, SIZES)))
+    if not isinstance(study.seed, int | np.integer):
+        raise InputError(f"the seed must be a whole number, not {study.seed!r}")
+    _ = study.executor, study.record()
+    if out is not None:
+        check_output(Path(out), force)
+        try:
+            Path(out).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot make the folder {out}: {error.strerror}") from None
+    with plots.style():
+        result = work(study)
+    if not isinstance(result, Result):
+        raise InputError(f"run(study) of {name} must return a tagbed.Result, not {type(result).__name__}")
+    result = replace(result, scenario=name, description=description, seed=study.seed, settings=study.record())
+    if out is not None:
+        result.save(out, force=True)
+    return result
+
+
+def run(
+    scenario: FilePath,
+    *,
+    size: str = "quick",
+    seed: int = 1,
+    tagger: str | Tagger | None = None,
+    distortion: Distortion | None = None,
+    settings: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    out: FilePath | None = None,
+    force: bool = False,
+) -> Result:
+    """Run a shipped scenario by its name, or a script by its path. With `out`, save the report to that folder.
+
+    `tagger` and `distortion` default to the script's TAGGER and DISTORTION. `settings` holds dotted keys.
+    """
+    if isinstance(scenario, str) and not scenario.endswith(".py"):
+        scenario = _scripts()[choose("scenario", scenario, _scripts())]
+    module = _load(Path(scenario))
+    study = Study(
+        cast(Size, size),
+        seed,
+        getattr(module, "TAGGER", DEFAULT_TAGGER) if tagger is None else tagger,
+        getattr(module, "DISTORTION", DEFAULT_DISTORTION) if distortion is None else distortion,
+        settings or {},
+        workers,
+    )
+    return _conduct(Path(scenario).stem, _first_line(module.__doc__), module.run, study, out, force)
+
+
+def validate(name: str, **options: Any) -> Result:
+    """Run a validation study. The options are those of `run`."""
+    scripts = _scripts("validation")
+    return run(scripts[choose("validation study", name, scripts)], **options)
+
+
+def closure(
+    method: str | Method,
+    *,
+    tagger: str | Tagger = DEFAULT_TAGGER,
+    distortion: Distortion = DEFAULT_DISTORTION,
+    size: str = "quick",
+    seed: int = 1,
+    luminosity: float | None = None,
+    inputs: Mapping[str, ArrayLike] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+) -> Result:
+    """Does this method find the true scale factor of pseudo-data with this distortion?
+
+    `luminosity`, in 1/fb, replaces that of the size. `inputs` gives the scale factors of the other flavours, such as
+    {"light": 1.2}; one that is left out gets its true value.
+    """
+    found = find_method(method)
+
+    def work(study: Study) -> Result:
+        judged = judge(found, *study.samples(found.recipe, luminosity), inputs, seed)
+        return Result([judged], plots=[plots.scale_factor(judged, name) for name in judged.measurement.working_points])
+
+    study = Study(cast(Size, size), seed, tagger, distortion, settings or {}, workers)
+    return _conduct(found.name, found.description, work, study, None, False)

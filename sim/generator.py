@@ -1,0 +1,125 @@
+"""Collisions down to stable particles, each a function of its number alone."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tagbed.core.errors import InputError, choose
+from tagbed.core.random import Role, event_keys
+from tagbed.core.schema.collision import EVENTS, PARTICLES, PARTONS
+from tagbed.core.tables import Array, Batch, Table, concatenate, offsets_of, take_events
+from tagbed.sim.collision import collide, subkeys
+from tagbed.sim.filters import FILTERS
+from tagbed.sim.hard.decays import decay_resonances
+from tagbed.sim.hard.events import HARD_PROCESSES, hard_events
+from tagbed.sim.model import build_model, inelastic_cross_section
+from tagbed.sim.pdf import density_table
+from tagbed.sim.record import BAD_COLOUR, BAD_KINEMATICS, EVENT, MAX_ROWS, TOO_LARGE, UNKNOWN_PARTICLE, VARIATIONS
+from tagbed.sim.settings import GeneratorSettings
+
+PROCESSES = {
+    "minbias": "inelastic collisions, diffraction included",
+    **HARD_PROCESSES,
+    "dijet_muon": "dijets with a muon from a c or b hadron",
+}
+
+_FAULTS = {
+    TOO_LARGE: f"it has more than {MAX_ROWS} particles",
+    BAD_COLOUR: "its colour lines do not each join two partons",
+    UNKNOWN_PARTICLE: "it has a particle that is neither a decayed resonance nor a light quark, gluon, lepton or photon",
+    BAD_KINEMATICS: "it has more energy than generator.sqrt_s allows, or too little for its masses",
+}
+_VARIATION_COLUMNS = [f"{name}_{way}" for name in VARIATIONS for way in ("up", "down")]
+# Room made for an event's particles. More is found if they need it.
+_ROWS_PER_EVENT = 1600
+# Filters that pass none of this many collisions in a row are refused.
+_MOST_TRIALS = 200_000
+
+
+def _complete(batch: Batch, keys: Array, settings: GeneratorSettings, power: bool) -> tuple[Batch, Array]:
+    """The events with particles in place of their partons, and whether each passes the filters."""
+    model, event = build_model(settings.resolved_tune(), settings.sqrt_s), np.zeros(1, EVENT)
+    filters = np.array([tuple(getattr(settings, name) for name in FILTERS.names or ())], FILTERS)
+    counts, factors = np.zeros(len(keys), np.int64), np.zeros(len(keys))
+    weights = np.ones((len(keys), len(VARIATIONS), 2), np.float32)
+    partons, parts, done = batch["partons"], [], 0
+    while done < len(keys) or not parts:
+        rows, rest = np.empty(MAX_ROWS + _ROWS_PER_EVENT * (len(keys) - done), PARTICLES.dtype), slice(done, None)
+        inputs = (partons.rows, partons.offsets[rest], power, keys[rest])
+        done += collide(event, model, density_table(), filters, *inputs, rows, counts[rest], factors[rest], weights[rest])
+        if event["error"][0]:
+            number = batch["events"]["number"][done]
+            raise InputError(f"cannot shower event {number}: {_FAULTS[event['error'][0]]}")
+        parts.append(rows[: counts[rest.start : done].sum()])
+    events = batch["events"].rows.copy()
+    events["weight"] *= factors
+    given = batch.get("variations")
+    columns = {name: given[name] for name in given.columns} if given is not None else {}
+    columns |= dict(zip(_VARIATION_COLUMNS, weights.reshape(len(keys), len(_VARIATION_COLUMNS)).T, strict=True))
+    particles = Table(parts[0] if len(parts) == 1 else np.concatenate(parts, dtype=PARTICLES.dtype), offsets_of(counts))
+    return {"events": Table.per_event(events), "particles": particles, "variations": Table.from_columns(columns)}, factors > 0
+
+
+def _minimum_bias(n: int, sqrt_s: float) -> Batch:
+    events = np.zeros(n, EVENTS.dtype)
+    events["weight"], events["trials"] = inelastic_cross_section(sqrt_s), 1
+    return {"events": Table.per_event(events), "partons": Table(np.zeros(0, PARTONS.dtype), np.zeros(n + 1, np.int64))}
+
+
+def _first_passing(attempt: Callable[[Array], tuple[Batch, Array]], keys: Array) -> Batch:
+    """For each key the first collision below it that passes, with the trials of those before added to its own."""
+    parts, positions = [], []
+    waiting, tried, since_success = np.arange(len(keys)), 0, 0
+    trials = np.zeros(len(keys), np.int64)
+    while len(waiting):
+        # Collisions after an event's first success are wasted, and so is a call for only a few.
+        block = max(min(1 + tried // 4, 256 // len(waiting)), 1)
+        batch, passed = attempt(subkeys(keys[waiting], tried, block))
+        passed = passed.reshape(len(waiting), block)
+        done = passed.any(axis=1)
+        last = np.where(done, passed.argmax(axis=1), block - 1)
+        picked = np.arange(len(waiting)) * block + last
+        trials[waiting] += batch["events"]["trials"].reshape(passed.shape).cumsum(axis=1).ravel()[picked]
+        parts.append(take_events(batch, picked[done]))
+        positions.append(waiting[done])
+        since_success = 0 if done.any() else since_success + passed.size
+        if since_success > _MOST_TRIALS:
+            raise InputError(f"none of {_MOST_TRIALS} collisions passes the generator's filters")
+        waiting, tried = waiting[~done], tried + block
+    batch = take_events(concatenate(parts), np.argsort(np.concatenate(positions)))
+    batch["events"].rows["trials"] = trials
+    return batch
+
+
+def _has_filter(settings: GeneratorSettings) -> bool:
+    return bool(settings.leptons or settings.heavy_flavour or settings.muons)
+
+
+def generate(process: str, numbers: Array, seed: int, role: Role, settings: GeneratorSettings) -> Batch:
+    """The tables "events", "particles" and "variations", with one event that passes the filters for each number."""
+    process = choose("process", process, PROCESSES)
+    keys = event_keys(seed, role, process, numbers, "generator")
+    if process == "dijet_muon":
+        process, settings = "dijet", settings.changed({"muons": max(settings.muons, 1)})
+    if process == "minbias":  # pileup shares the settings of the hard process, but not its filters
+        settings = settings.changed({"leptons": 0, "heavy_flavour": 0, "muons": 0})
+
+    def attempt(keys: Array) -> tuple[Batch, Array]:
+        if process == "minbias":
+            batch = _minimum_bias(len(keys), settings.sqrt_s)
+        else:
+            batch = hard_events(process, subkeys(keys, 0, 1), settings)
+        return _complete(batch, subkeys(keys, 1, 1), settings, power=True)
+
+    batch = _first_passing(attempt, keys) if _has_filter(settings) and len(keys) else attempt(subkeys(keys, 0, 1))[0]
+    batch["events"].rows["number"] = numbers
+    return batch
+
+
+def shower_partons(batch: Batch, seed: int, role: Role, settings: GeneratorSettings) -> Batch:
+    """The same tables for the events of a Les Houches file. Their showers start at each event's own scale."""
+    if _has_filter(settings):
+        raise InputError("generator.leptons, generator.heavy_flavour and generator.muons do not apply to an input file")
+    keys = event_keys(seed, role, "partons", batch["events"]["number"], "generator")
+    batch = decay_resonances(batch, subkeys(keys, 0, 1), settings)
+    return _complete(batch, subkeys(keys, 1, 1), settings, power=False)[0]

@@ -1,0 +1,1 @@
+"""From partons to stable particles: flavour tables, string fragmentation and decays."""

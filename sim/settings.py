@@ -1,0 +1,66 @@
+"""The settings of the generator."""
+
+from dataclasses import replace
+from typing import Literal
+
+from pydantic import Field
+
+from tagbed.sim.hard.settings import HardSettings
+from tagbed.sim.tune import TUNES, Tune
+
+
+class GeneratorSettings(HardSettings):
+    engine: Literal["tagbed", "pythia"] = Field(
+        default="tagbed", description="what showers and hadronises the hard process; pythia needs tagbed[pythia]"
+    )
+    tune: Literal["default", "alternative"] = Field(
+        default="default", description="default: tuned to Pythia 8; alternative: stands in for a second generator"
+    )
+
+    gluon_splitting: float = Field(default=1.0, ge=0, le=4, description="factor on g -> cc and g -> bb in the shower")
+    bowler_bottom: float = Field(
+        default=1.0, ge=0.2, le=3, description="factor on Bowler's r_b; larger gives softer b hadrons"
+    )
+    vector_charm: float = Field(
+        default=1.0, ge=0, le=5, description="factor on the ratio of D* to D; larger gives more D0 and fewer D+"
+    )
+    b_semileptonic: float = Field(default=1.0, ge=0, le=2, description="factor on b hadrons' decays to e and mu")
+    c_semileptonic: float = Field(default=1.0, ge=0, le=2, description="factor on c hadrons' decays to e and mu")
+    k0s_rate: float = Field(default=1.0, ge=0, le=1.5, description="factor on the share of K0 that are K0S")
+    lambda_rate: float = Field(default=1.0, ge=0, le=1.5, description="factor on Lambda and Sigma0 from strings")
+
+    leptons: int = Field(
+        default=0, ge=0, le=4, description="keep events with this many e or mu from W, Z, H or their taus"
+    )
+    lepton_pt_min: float = Field(default=20.0, ge=0, description="least pT in GeV of those leptons")
+    heavy_flavour: Literal[0, 4, 5] = Field(
+        default=0, description="keep events with a b hadron (5), or with a c or b hadron (4)"
+    )
+    heavy_flavour_pt_min: float = Field(default=5.0, ge=0, description="least pT in GeV of that hadron")
+    muons: int = Field(
+        default=0,
+        ge=0,
+        le=2,
+        description="keep events with a muon from a c or b hadron (1; dijet_muon does), or two within 1.6 in Delta R",
+    )
+    muon_pt_min: float = Field(default=4.5, ge=0, description="least pT in GeV of those muons")
+    muon_tries: int = Field(
+        default=1, ge=1, le=1000, description="decays of each collision tried for a filter; above 1: weighted events"
+    )
+    filter_eta_max: float = Field(default=2.6, gt=0, le=10, description="greatest |eta| in these three filters")
+
+    def resolved_tune(self) -> Tune:
+        """The named tune with these settings' factors on it."""
+        tune = TUNES[self.tune]
+        return replace(tune, **{name: getattr(tune, name) * getattr(self, name) for name in TUNE_FACTORS})
+
+
+TUNE_FACTORS = (
+    "gluon_splitting",
+    "bowler_bottom",
+    "vector_charm",
+    "b_semileptonic",
+    "c_semileptonic",
+    "k0s_rate",
+    "lambda_rate",
+)

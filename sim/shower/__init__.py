@@ -1,0 +1,1 @@
+"""The pT-ordered parton shower."""

@@ -1,0 +1,107 @@
+"""The four closure checks: every shipped method passes them, and each check catches the fault that it is for."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import Phase, given, settings
+
+import tagbed
+from tagbed import testing
+from tagbed.calib import measurement
+from tagbed.calib.methods.tag_and_probe import TagAndProbe
+from tagbed.calib.registry import METHODS
+from tagbed.calib.samples import BOTTOM
+
+SMALL = {"luminosity": 0.2}
+SIZES = [pytest.param(SMALL, id="small"), pytest.param({"size": "standard"}, id="standard", marks=pytest.mark.validate)]
+
+
+class AlwaysOne(TagAndProbe):
+    def estimate(self, data, mc, inputs):
+        return self.efficiency(mc, BOTTOM)
+
+
+class TooLow(TagAndProbe):
+    def estimate(self, data, mc, inputs):
+        return 0.7 * super().estimate(data, mc, inputs)
+
+
+class IgnoresInputs(TagAndProbe):
+    def estimate(self, data, mc, inputs):
+        return super().estimate(data, mc, dict.fromkeys(inputs, 1.0))
+
+
+@pytest.mark.parametrize("method", METHODS)
+class TestShippedMethods:
+    def test_exact(self, method):
+        testing.check_exact(method)
+
+    @pytest.mark.parametrize("size", SIZES)
+    def test_honest_errors(self, method, size):
+        testing.check_honest_errors(method, **size)
+
+    @pytest.mark.parametrize("distortion", ["none", "detector", "realistic", "severe"])
+    @pytest.mark.parametrize("size", SIZES)
+    def test_full_chain(self, method, size, distortion):
+        testing.check_full_chain(method, distortion, **size)
+
+    @pytest.mark.parametrize("size", SIZES)
+    def test_can_fail(self, method, size):
+        testing.check_can_fail(method, **size)
+
+
+@settings(max_examples=3, phases=[Phase.generate])
+@given(testing.distortions())
+def test_tag_and_probe_closes_under_drawn_tracking_distortions(distortion):
+    testing.assert_closure(tagbed.closure("tag_and_probe", distortion=distortion, **SMALL))
+
+
+@pytest.mark.parametrize("method", [AlwaysOne(), IgnoresInputs()])
+def test_the_exact_check_can_fail(method):
+    with pytest.raises(AssertionError, match="not exact"):
+        testing.check_exact(method)
+
+
+@pytest.mark.parametrize(("method", "fault"), [(AlwaysOne(), "pulls"), (TooLow(), "mean")])
+def test_the_check_of_errors_catches_bad_methods(toy, method, fault):
+    pseudo_data, simulation, tagger = toy.samples(1000)
+    with pytest.raises(AssertionError, match=fault):
+        testing.assert_honest_errors(method, pseudo_data.data, simulation, tagger)
+
+
+def test_the_check_of_errors_catches_small_errors(toy, monkeypatch):
+    propagate = measurement.propagate
+    monkeypatch.setattr(measurement, "propagate", lambda *arguments: 0.5 * propagate(*arguments))
+    pseudo_data, simulation, tagger = toy.samples(1000)
+    with pytest.raises(AssertionError, match="width"):
+        testing.assert_honest_errors(TagAndProbe(), pseudo_data.data, simulation, tagger)
+
+
+@pytest.mark.parametrize(
+    ("method", "distortion", "fault"),
+    [
+        (AlwaysOne(), "severe", "blind"),
+        (TooLow(), "none", "not 1"),
+        (TooLow(), "detector", "does not close"),
+        (TooLow(), "realistic", "do not cover"),
+    ],
+)
+def test_the_full_chain_check_can_fail(method, distortion, fault):
+    with pytest.raises(AssertionError, match=fault):
+        testing.check_full_chain(method, distortion, **SMALL)
+
+
+def test_the_can_fail_check_can_fail():
+    method = TagAndProbe()
+    method.recipe = replace(method.recipe, breaking="none")
+    with pytest.raises(AssertionError, match="does not break it"):
+        testing.check_can_fail(method, **SMALL)
+
+
+@given(testing.efficiencies(), testing.flavour_fractions(), testing.yields())
+def test_expected_counts_hold_the_drawn_world(efficiency, fractions, jets):
+    probes = testing.expected_counts("tag_and_probe", efficiency, fractions, jets)["probes"]
+    assert probes.min() > 0
+    assert probes.sum() == pytest.approx(jets)
+    assert probes[0].sum(axis=(1, 2)) / probes[0].sum() == pytest.approx(fractions)
+    assert probes[:, :, -1].sum(axis=(0, 2)) / probes.sum(axis=(0, 2, 3)) == pytest.approx(efficiency[:, -1])
