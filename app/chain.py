@@ -44,7 +44,14 @@ def _pool(size: int, seed: int, role: Role, generator: GeneratorSettings, card: 
     return PileupPool(size, lambda numbers: generate("minbias", -1 - numbers, seed, role, generator)["particles"], card)
 
 
-def _track(batch: Batch, keys: Callable[..., Array], pool: PileupPool, settings: Settings, keep: Collection[str], distort: Distort | None) -> Batch:
+def _track(
+    batch: Batch,
+    keys: Callable[..., Array],
+    pool: PileupPool,
+    settings: Settings,
+    keep: Collection[str],
+    distort: Distort | None,
+) -> Batch:
     """From the collisions of a few events to their tracks, cells and stubs."""
     card, conditions, events = settings.detector, settings.conditions, batch["events"]
     signals = respond(batch["particles"], pool, batch["collisions"], partial(keys, events["number"]), card, conditions)
@@ -55,19 +62,34 @@ def _track(batch: Batch, keys: Callable[..., Array], pool: PileupPool, settings:
     made = {"tracks": tracks} | {name: signals[name] for name in OPTIONAL["hits"] if name != "hits" or name in keep}
     if "tracks" in keep or "jet_tracks" in keep:
         made["track_labels"] = track_labels(
-            Table(sources[kept], tracks.offsets), signals["trajectories"], batch["particles"], batch["crossing_labels"], card.tracker.field
+            Table(sources[kept], tracks.offsets),
+            signals["trajectories"],
+            batch["particles"],
+            batch["crossing_labels"],
+            card.tracker.field,
         )
     return made
 
 
 def _crossing_labels(collisions: Table) -> Table:
     rows, hard = np.empty(collisions.n_events, CROSSING_LABELS.dtype), collisions.rows[collisions.offsets[:-1]]
-    rows["n_pileup"], rows["true_x"], rows["true_y"], rows["true_z"] = collisions.counts - 1, hard["x"], hard["y"], hard["z"]
+    rows["n_pileup"], rows["true_x"], rows["true_y"], rows["true_z"] = (
+        collisions.counts - 1,
+        hard["x"],
+        hard["y"],
+        hard["z"],
+    )
     return Table.per_event(rows)
 
 
 def reconstruct(
-    batch: Batch, source: str, seed: int, role: Role, settings: Settings, keep: Collection[str] = (), distort: Distort | None = None
+    batch: Batch,
+    source: str,
+    seed: int,
+    role: Role,
+    settings: Settings,
+    keep: Collection[str] = (),
+    distort: Distort | None = None,
 ) -> Batch:
     """The objects and labels of the events in "events" and "particles". `source` keys their random streams."""
     card, particles, numbers = settings.detector, batch["particles"], batch["events"]["number"]
@@ -91,9 +113,16 @@ def reconstruct(
     crossing["mean_pileup"], crossing["rho"] = mean_pileup, rho
     made["crossing"] = Table.per_event(crossing)
 
-    particle_jets = {radius: truth_jets(particles, radius, MATCHED_PT_MIN) for radius in {_TRUTH_JET_RADIUS, settings.reco.jet_radius}}
-    made["truth_jets"] = particle_jets[_TRUTH_JET_RADIUS].where(particle_jets[_TRUTH_JET_RADIUS]["pt"] > _TRUTH_JET_PT_MIN)
-    made["jet_labels"] = jet_labels(found.jets, hadrons, flavours, found.of_ghost.rows, particles, particle_jets[settings.reco.jet_radius])
+    particle_jets = {
+        radius: truth_jets(particles, radius, MATCHED_PT_MIN)
+        for radius in {_TRUTH_JET_RADIUS, settings.reco.jet_radius}
+    }
+    made["truth_jets"] = particle_jets[_TRUTH_JET_RADIUS].where(
+        particle_jets[_TRUTH_JET_RADIUS]["pt"] > _TRUTH_JET_PT_MIN
+    )
+    made["jet_labels"] = jet_labels(
+        found.jets, hadrons, flavours, found.of_ghost.rows, particles, particle_jets[settings.reco.jet_radius]
+    )
     if "jet_tracks" in keep:
         labels, in_jets = made["track_labels"], made["jet_tracks"]
         rows = labels.rows.take(labels.rows_of(in_jets["track"], in_jets))

@@ -41,16 +41,13 @@ def run(
     scenario: Annotated[str, Argument(metavar="SCENARIO|SCRIPT.py", help="See `list scenarios`.")],
     *,
     size: Size = "quick",
-    tagger: Annotated[
-        str | None, Option(metavar="NAME", help="See `list taggers`.  [default: the scenario's]")
-    ] = None,
+    tagger: Annotated[str | None, Option(metavar="NAME", help="See `list taggers`.  [default: the scenario's]")] = None,
     distortion: Annotated[
         str | None,
         Option(metavar="NAME|FILE.toml", help="How pseudo-data differ.  [default: the scenario's, or realistic]"),
     ] = None,
     out: OutFolder = None,
-    seed: Size = Annotated[str, Option(metavar="quick|standard|full", help="How many events to spend.")]
-Seed = 1,
+    seed: Seed = 1,
     workers: Workers = None,
     config: Config = None,
     assignments: Assignments = None,
@@ -93,8 +90,7 @@ def simulate(
     distortion: Annotated[
         str | None, Option(metavar="NAME|FILE.toml", help="[default: realistic with --as data, else none]")
     ] = None,
-    seed: Size = Annotated[str, Option(metavar="quick|standard|full", help="How many events to spend.")]
-Seed = 1,
+    seed: Seed = 1,
     workers: Workers = None,
     config: Config = None,
     assignments: Assignments = None,
@@ -126,8 +122,7 @@ def validate(
     *,
     size: Size = "quick",
     out: OutFolder = None,
-    seed: Size = Annotated[str, Option(metavar="quick|standard|full", help="How many events to spend.")]
-Seed = 1,
+    seed: Seed = 1,
     workers: Workers = None,
     config: Config = None,
     assignments: Assignments = None,

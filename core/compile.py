@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import UserProvidedCacheLocator
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -63,14 +64,28 @@ def _cache_folder(file: Path) -> str:
     return str(Path(root, digest.hexdigest()[:16]))
 
 
+class _Locator(UserProvidedCacheLocator):  # type: ignore[misc]
+    """Finds compiled code by its source alone, so that every installation of the same code shares it."""
+
+    def __init__(self, function: Callable[..., Any], file: str) -> None:
+        super().__init__(function, file)
+        self._cache_path = _cache_folder(Path(file))
+
+    def get_source_stamp(self) -> int:
+        return 0
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], file: str) -> "_Locator":
+        return cls(function, file)
+
+
 def _compile(function: Function, **options: bool) -> Function:
-    users_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename))
+    users_locators, numba.config.CACHE_LOCATOR_CLASSES = numba.config.CACHE_LOCATOR_CLASSES, f"{__name__}._Locator"
     try:
         compiler = numba.njit(cache=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True, **options)
         return cast(Function, compiler(function))
     finally:
-        numba.config.CACHE_DIR = users_folder
+        numba.config.CACHE_LOCATOR_CLASSES = users_locators
 
 
 def kernel(function: Function) -> Function:

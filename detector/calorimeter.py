@@ -56,7 +56,9 @@ def _cells(arrivals: Array, offsets: Array, keys: Array, calorimeter: Row) -> tu
             hadronic = touched[i].cell >= hadron_grid[0]
             etas[i] = _smeared(etas[i], cell_grid.variance(calorimeter, etas[i], hadronic), phis[i])
             growth = elementary.exp(np.float64(touched[i].eta))
-            phis[i] = 0.5 * (growth + 1.0 / growth) * (calorimeter.hadron_threshold if hadronic else calorimeter.em_threshold)
+            phis[i] = (
+                0.5 * (growth + 1.0 / growth) * (calorimeter.hadron_threshold if hadronic else calorimeter.em_threshold)
+            )
         for i in range(n_touched):
             rows[n] = touched[i]
             rows[n].energy = etas[i]

@@ -138,7 +138,9 @@ def _shipped_card(name: str) -> Card:
 
 def _merged_layers(layers: tuple[Layer, ...], changes: Any, kind: type[Layer], position: str) -> list[dict[str, Any]]:
     """Layers with those of the same name changed, new ones put in their place, and `remove = true` taken out."""
-    if not isinstance(changes, list) or not all(isinstance(c, dict) and isinstance(c.get("name"), str) for c in changes):
+    if not isinstance(changes, list) or not all(
+        isinstance(c, dict) and isinstance(c.get("name"), str) for c in changes
+    ):
         raise InputError(f"each entry of {kind.__name__.lower()}s is a table with a name")
     by_name, listed = {layer.name: layer.model_dump() for layer in layers}, []
     for change in changes:

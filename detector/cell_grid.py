@@ -42,7 +42,9 @@ def locate(grid: Grid, eta: float, phi: float) -> tuple[int, int]:
 def cell_at(grid: Grid, row: int, column: int) -> int:
     """The cell's number; the column may be up to one turn out of range."""
     first, _, columns = grid
-    return first + row * columns + (column + columns if column < 0 else column - columns if column >= columns else column)
+    return (
+        first + row * columns + (column + columns if column < 0 else column - columns if column >= columns else column)
+    )
 
 
 @inline

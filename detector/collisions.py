@@ -22,7 +22,9 @@ _VISIBLE = np.dtype(
 )
 
 # A pileup collision is the pool's event `source`, turned about the beam and perhaps mirrored in z.
-_COLLISION = np.dtype([("key", "u8"), ("source", "i8")] + [(name, "f8") for name in ("x", "y", "z", "cos", "sin", "side")])
+_COLLISION = np.dtype(
+    [("key", "u8"), ("source", "i8")] + [(name, "f8") for name in ("x", "y", "z", "cos", "sin", "side")]
+)
 
 _PT_MIN = 0.1  # GeV; softer particles curl up or stop, far below any threshold
 
@@ -35,7 +37,11 @@ def _visible(particles: Array, offsets: Array, sinh_eta_max: float) -> tuple[Arr
             particle, row = particles[i], rows[n]
             p = kinematics.momentum_of(particle)
             pt = kinematics.pt(p)
-            if particle.status == FINAL and not is_neutrino(particle.pdg_id) and pt > max(_PT_MIN, abs(p[3]) / sinh_eta_max):
+            if (
+                particle.status == FINAL
+                and not is_neutrino(particle.pdg_id)
+                and pt > max(_PT_MIN, abs(p[3]) / sinh_eta_max)
+            ):
                 row.px, row.py, row.pz, row.mass = p[1], p[2], p[3], kinematics.mass(p)
                 row.x, row.y, row.z = particle.x, particle.y, particle.z
                 row.pdg_id, row.particle, row.charge = particle.pdg_id, i - offsets[event], particle.charge
@@ -109,5 +115,7 @@ def place_collisions(keys: Array, card: Card, pileup: Pileup, conditions: Condit
     """
     means, shares = np.array(pileup.distribution).T.copy()
     cumulative = shares.cumsum() / shares.sum()
-    rows, starts, recorded = _place(keys, means, cumulative, pileup.scale, pileup.pool, card.beam.record(), conditions.record())
+    rows, starts, recorded = _place(
+        keys, means, cumulative, pileup.scale, pileup.pool, card.beam.record(), conditions.record()
+    )
     return Table(rows, starts), recorded

@@ -77,7 +77,11 @@ def _add_noise(hits: Array, n: int, key: Key, surfaces: Array, mean: float) -> i
         if surface.sensor == PIXEL:
             rng = stream(subkey(key, index))
             for _ in range(min(poisson(rng, mean), _noise_limit(mean))):
-                hit, phi, v = hits[n], 2.0 * math.pi * uniform(rng), surface.low + uniform(rng) * (surface.high - surface.low)
+                hit, phi, v = (
+                    hits[n],
+                    2.0 * math.pi * uniform(rng),
+                    surface.low + uniform(rng) * (surface.high - surface.low),
+                )
                 side = 1.0 if uniform(rng) < 0.5 else -1.0
                 radius, hit.z = (v, side * surface.position) if surface.is_disk else (surface.position, v)
                 hit.x, hit.y = radius * math.cos(phi), radius * math.sin(phi)

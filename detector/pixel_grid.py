@@ -43,7 +43,12 @@ def pixel_grid(hits: Array, surfaces: Array) -> tuple[Array, Array]:
 
 @step
 def nearest_hit(
-    grid: tuple[Array, Array], index: int, surface: Row, point: tuple[float, float, float], road: tuple[float, float], skip: int
+    grid: tuple[Array, Array],
+    index: int,
+    surface: Row,
+    point: tuple[float, float, float],
+    road: tuple[float, float],
+    skip: int,
 ) -> tuple[int, float]:
     """The hit on surface `index` nearest to a point, within the ellipse of half-axes `road`, other than `skip`.
 

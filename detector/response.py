@@ -12,7 +12,12 @@ from tagbed.detector.transport import transport
 
 
 def respond(
-    particles: Table, pool: PileupPool, collisions: Table, keys: Callable[[str], Array], card: Card, conditions: Conditions
+    particles: Table,
+    pool: PileupPool,
+    collisions: Table,
+    keys: Callable[[str], Array],
+    card: Card,
+    conditions: Conditions,
 ) -> Batch:
     """What the detector records of these collisions. `keys` gives the events' random keys for a named step."""
     trajectories, crossings, arrivals = transport(visible(particles, card), pool, collisions, card, conditions)

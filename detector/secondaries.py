@@ -73,7 +73,15 @@ def first_mode(modes: Array, pdg_id: int) -> int:
 
 @step
 def _push(
-    stack: Array, n: int, rng: Stream, at: Path, p: Momentum, mass: float, pdg_id: int, charge: int, origin: tuple[int, int]
+    stack: Array,
+    n: int,
+    rng: Stream,
+    at: Path,
+    p: Momentum,
+    mass: float,
+    pdg_id: int,
+    charge: int,
+    origin: tuple[int, int],
 ) -> int:
     if n == STACK_SIZE:
         return n
@@ -87,7 +95,15 @@ def _push(
 
 @step
 def _emit(
-    stack: Array, n: int, rng: Stream, at: Path, p: Momentum, mass: float, pdg_id: int, charge: int, origin: tuple[int, int]
+    stack: Array,
+    n: int,
+    rng: Stream,
+    at: Path,
+    p: Momentum,
+    mass: float,
+    pdg_id: int,
+    charge: int,
+    origin: tuple[int, int],
 ) -> int:
     """Push a particle; a neutral pion as its two photons, and a neutrino not at all."""
     if abs(pdg_id) == NEUTRAL_PION:

@@ -74,7 +74,9 @@ def _scattered(rng: Stream, path: Path, pt: float, mass: float, thickness: float
 
 
 @inline
-def _next_surface(path: Path, surfaces: Array, n_barrels: int, barrel: int, disk: int) -> tuple[int, float, float, int, int]:
+def _next_surface(
+    path: Path, surfaces: Array, n_barrels: int, barrel: int, disk: int
+) -> tuple[int, float, float, int, int]:
     """The next surface that the path crosses (-1 for none), the reach and length to it, and the two cursors after."""
     reach = length = math.inf
     r2 = path[0] * path[0] + path[1] * path[1]

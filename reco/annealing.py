@@ -21,7 +21,9 @@ _MERGE_DISTANCE = 0.1  # mm, CMS's
 _OUTLIER = 3.0  # standard errors beyond which a track belongs to no prototype, CMS's
 _LEAST_TRACKS = 1.5
 
-_PROTOTYPE = np.dtype([("z", "f8"), ("mass", "f8"), ("critical", "f8"), ("spread", "f8"), ("low", "i8"), ("high", "i8")])
+_PROTOTYPE = np.dtype(
+    [("z", "f8"), ("mass", "f8"), ("critical", "f8"), ("spread", "f8"), ("low", "i8"), ("high", "i8")]
+)
 
 
 @step
@@ -73,7 +75,9 @@ def _split_and_merge(old: Array, new: Array, temperature: float) -> int:
     for prototype in old:
         if prototype.mass < _LEAST_TRACKS:
             continue
-        splits = temperature > _SPLIT_ABOVE and prototype.critical > temperature and prototype.mass > 2.0 * _LEAST_TRACKS
+        splits = (
+            temperature > _SPLIT_ABOVE and prototype.critical > temperature and prototype.mass > 2.0 * _LEAST_TRACKS
+        )
         shift = max(0.8 * prototype.spread, 0.51 * _MERGE_DISTANCE) if splits else 0.0
         for part in range(1 + splits):
             z, mass = prototype.z + (2 * part - 1) * shift, prototype.mass / (1 + splits)

@@ -88,7 +88,14 @@ def track_rows(flow: Table, tracks: Table) -> Array:
 
 
 def find_jets(
-    constituents: Table, clustered: Array, flow: Table, tracks: Table, associated: Array, ghosts: Table, radius: float, pt_min: float
+    constituents: Table,
+    clustered: Array,
+    flow: Table,
+    tracks: Table,
+    associated: Array,
+    ghosts: Table,
+    radius: float,
+    pt_min: float,
 ) -> Clustering:
     """Uncorrected anti-kt jets of the constituents that are `clustered`.
 
@@ -102,7 +109,10 @@ def find_jets(
     )  # fmt: skip
     of_track[as_themselves & associated] = of_constituent[rows[as_themselves & associated]]
     return Clustering(
-        Table(jets, starts), Table(of_constituent, constituents.offsets), Table(of_track, tracks.offsets), Table(of_ghost, ghosts.offsets)
+        Table(jets, starts),
+        Table(of_constituent, constituents.offsets),
+        Table(of_track, tracks.offsets),
+        Table(of_ghost, ghosts.offsets),
     )
 
 

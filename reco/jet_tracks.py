@@ -48,7 +48,11 @@ def _describe(row: Row, track: Row, jet: Row, axis: Point, primary: Row) -> None
     f = np.float64
     row.delta_r = math.sqrt(kinematics.delta_r2(f(track.eta), f(track.phi), f(jet.eta), f(jet.phi)))
     row.pt, row.eta, row.phi, row.charge, row.chi2 = track.pt, track.eta, track.phi, track.charge, track.chi2
-    row.pt_error, row.phi_error, row.theta_error = perigee.pt_error(track), track.phi_error, track.cot_theta_error * sin_theta**2
+    row.pt_error, row.phi_error, row.theta_error = (
+        perigee.pt_error(track),
+        track.phi_error,
+        track.cot_theta_error * sin_theta**2,
+    )
     row.selected = (
         (track.pt > _SELECTED_PT_MIN) & (track.chi2 < _MAX_CHI2) & (track.n_pixel_hits > 0)
         & (abs(across) < _MAX_IP2D) & (abs(vertical) < _MAX_IPZ)
@@ -79,13 +83,25 @@ def _summarise(jet: Row, rows: Array, tracks: Array, eta_max: float) -> None:
 def _is_from_primary(row: Row, tracks: Array) -> bool:
     return bool(
         tracks[row.track].vertex == 0
-        or (abs(row.z0_sin_theta) < _MAX_Z0_SIN_THETA and abs(row.d0) < _MAX_IP2D and row.n_pixel_hits > 0 and tracks[row.track].n_strip_hits > 0)
+        or (
+            abs(row.z0_sin_theta) < _MAX_Z0_SIN_THETA
+            and abs(row.d0) < _MAX_IP2D
+            and row.n_pixel_hits > 0
+            and tracks[row.track].n_strip_hits > 0
+        )
     )
 
 
 @kernel
 def _jet_tracks(
-    jets: Array, jet_offsets: Array, jet_of: Array, tracks: Array, offsets: Array, species: Array, primaries: Array, eta_max: float
+    jets: Array,
+    jet_offsets: Array,
+    jet_of: Array,
+    tracks: Array,
+    offsets: Array,
+    species: Array,
+    primaries: Array,
+    eta_max: float,
 ) -> tuple[Array, Array]:
     rows, starts, n = np.empty(len(tracks), _JET_TRACK), np.zeros(len(offsets), np.int64), 0
     for event in range(len(primaries)):
@@ -113,7 +129,9 @@ def _jet_tracks(
 
 def jet_tracks(jets: Table, jet_of: Array, tracks: Table, species: Array, primaries: Array, eta_max: float) -> Table:
     """The tracks of each jet, given each track's jet and particle-flow species. The jets' track variables are filled in."""
-    table = Table(*_jet_tracks(jets.rows, jets.offsets, jet_of, tracks.rows, tracks.offsets, species, primaries, eta_max))
+    table = Table(
+        *_jet_tracks(jets.rows, jets.offsets, jet_of, tracks.rows, tracks.offsets, species, primaries, eta_max)
+    )
     fitted = tracks.rows.take(tracks.rows_of(table["track"], table))
     for column in HIT_COUNTS:
         table.rows[column.name] = fitted[column.name]

@@ -52,7 +52,13 @@ def _put(scratch: Array, row: int, lane: int, value: float) -> None:
 
 @inline
 def _get5(s: Array, row: int, lane: int) -> Vector:
-    return _get(s, row, lane), _get(s, row + 1, lane), _get(s, row + 2, lane), _get(s, row + 3, lane), _get(s, row + 4, lane)
+    return (
+        _get(s, row, lane),
+        _get(s, row + 1, lane),
+        _get(s, row + 2, lane),
+        _get(s, row + 3, lane),
+        _get(s, row + 4, lane),
+    )
 
 
 @inline
@@ -71,7 +77,9 @@ def _get_covariance(scratch: Array, lane: int) -> Matrix:
 
 
 @inline
-def _update(state: Vector, covariance: Matrix, h: Vector, residual: float, variance: float, on: float) -> tuple[Vector, Matrix, float]:
+def _update(
+    state: Vector, covariance: Matrix, h: Vector, residual: float, variance: float, on: float
+) -> tuple[Vector, Matrix, float]:
     """One scalar measurement h . state = residual, if `on` is 1. Also returns its chi-square."""
     gain = times(covariance, h)
     weight, innovation = on / (variance + inner(gain, h)), residual - inner(h, state)
@@ -116,9 +124,16 @@ def _filter_node(s: Array, radiation: float) -> None:
         )
         along, across, _ = perigee.displacements(d0, curvature, length)
         state, covariance = _get5(s, np.int64(_STATE), lane), _get_covariance(s, lane)
-        residual_u, residual_v = u[0] * miss_t + u[1] * miss_n + u[2] * miss_z, v[0] * miss_t + v[1] * miss_n + v[2] * miss_z
-        state, covariance, chi2_u = _update(state, covariance, _projected(u, along, across, length), residual_u, variance_u, measured)
-        state, covariance, chi2_v = _update(state, covariance, _projected(v, along, across, length), residual_v, variance_v, measured)
+        residual_u, residual_v = (
+            u[0] * miss_t + u[1] * miss_n + u[2] * miss_z,
+            v[0] * miss_t + v[1] * miss_n + v[2] * miss_z,
+        )
+        state, covariance, chi2_u = _update(
+            state, covariance, _projected(u, along, across, length), residual_u, variance_u, measured
+        )
+        state, covariance, chi2_v = _update(
+            state, covariance, _projected(v, along, across, length), residual_v, variance_v, measured
+        )
 
         # How the perigee moves when, at this point, the azimuth, the curvature or cot(theta) changes.
         secant2 = 1.0 + cot * cot
@@ -210,7 +225,12 @@ def fit_tracks(tracks: Array, nodes: Array, starts: Array, chosen: Array, field:
             for lane, i in enumerate(block):
                 node, live = nodes[max(starts[i + 1] - depth, starts[i])], starts[i + 1] - depth >= starts[i]
                 measured = 1.0 if live & (node.hit >= 0) else 0.0
-                _put5(scratch, np.int64(_X), lane, (1.0 * node.x, 1.0 * node.y, 1.0 * node.z, 1.0 * node.error_u**2, 1.0 * node.error_v**2))
+                _put5(
+                    scratch,
+                    np.int64(_X),
+                    lane,
+                    (1.0 * node.x, 1.0 * node.y, 1.0 * node.z, 1.0 * node.error_u**2, 1.0 * node.error_v**2),
+                )
                 _put(scratch, np.int64(_MEASURED), lane, measured)
                 _put(scratch, np.int64(_THICKNESS), lane, 1.0 * node.thickness if live else 0.0)
                 _put(scratch, np.int64(_IS_DISK), lane, 1.0 * node.is_disk)

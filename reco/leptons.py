@@ -61,7 +61,10 @@ def _leptons(
             line, across, vertical = perigee.line_at_vertex(track, primaries[event])
             row.pt, row.eta, row.phi, row.mass = own[i].pt, own[i].eta, own[i].phi, mass
             row.track, row.charge, row.isolation = i, track.charge, _activity_around(own, n_tracks, i) / own[i].pt
-            row.d0_significance, row.z0_sin_theta = across / math.sqrt(line[6]), vertical / math.sqrt(1.0 + line[5] ** 2)
+            row.d0_significance, row.z0_sin_theta = (
+                across / math.sqrt(line[6]),
+                vertical / math.sqrt(1.0 + line[5] ** 2),
+            )
             prompt = abs(row.d0_significance) < max_significance and abs(row.z0_sin_theta) < _MAX_Z0_SIN_THETA
             row.isolated = prompt and row.pt > _ISOLATED_PT_MIN and row.isolation < _MAX_ISOLATION
         starts[event + 1] = starts[event] + n

@@ -20,7 +20,11 @@ def missing_momentum(*terms: tuple[Table, Array]) -> Table:
     """Minus the vector sum of the picked rows of each table."""
     x, y = (
         sum(
-            np.bincount(table.event_index[picked], -table["pt"][picked] * project(table["phi"][picked].astype(np.float64)), table.n_events)
+            np.bincount(
+                table.event_index[picked],
+                -table["pt"][picked] * project(table["phi"][picked].astype(np.float64)),
+                table.n_events,
+            )
             for table, picked in terms
         )
         for project in (np.cos, np.sin)

@@ -75,7 +75,9 @@ def corrected_jets(
 ) -> tuple[Clustering, Array]:
     """The jets above threshold, and each event's rho. `energy_factors` is the detector's unknown miscalibration."""
     from_cells = settings.jet_constituents == "calorimeter"
-    constituents = cell_candidates(event.signals | {"vertices": event.vertices}, event.card) if from_cells else event.flow
+    constituents = (
+        cell_candidates(event.signals | {"vertices": event.vertices}, event.card) if from_cells else event.flow
+    )
     clustered = np.ones(len(constituents), bool) if from_cells else event.flow_for_jets()
     associated = (event.tracks["vertex"] <= 0) & (from_cells | ~event.isolated_tracks())
     radius, raw_pt_min = settings.jet_radius, _RAW_PT_SHARE * settings.jet_pt_min
@@ -98,9 +100,21 @@ def analysis_objects(event: Event, found: Clustering, radius: float) -> Batch:
     jets, tracks, (in_jets, vertices) = found.jets, event.tracks, event.tagging_inputs(found, radius)
     jets.rows["jvt"] = jet_vertex_tagger(jets, tracks, radius, event.card.tracker.eta_max)
     hard = from_hard_collision(jets)
-    in_hard_jet = np.append(hard, False)[np.where(found.of_track.rows < 0, -1, jets.rows_of(found.of_track.rows, tracks))]
+    in_hard_jet = np.append(hard, False)[
+        np.where(found.of_track.rows < 0, -1, jets.rows_of(found.of_track.rows, tracks))
+    ]
     soft = (tracks["vertex"] == 0) & ~in_hard_jet & ~event.isolated_tracks()
     soft &= event.flow["energy"][track_rows(event.flow, tracks)] > 0
-    met = missing_momentum((jets, hard), (tracks, soft), *((table, table["isolated"]) for table in event.leptons.values()))
+    met = missing_momentum(
+        (jets, hard), (tracks, soft), *((table, table["isolated"]) for table in event.leptons.values())
+    )
     secondary = event.inclusive_vertices["ivf"][0].as_dtype(SECONDARY_VERTICES.dtype)
-    return {"jets": jets, "jet_tracks": in_jets, "jet_vertices": vertices, "secondary_vertices": secondary, "met": met, "vertices": event.vertices, **event.leptons}
+    return {
+        "jets": jets,
+        "jet_tracks": in_jets,
+        "jet_vertices": vertices,
+        "secondary_vertices": secondary,
+        "met": met,
+        "vertices": event.vertices,
+        **event.leptons,
+    }

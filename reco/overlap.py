@@ -22,7 +22,9 @@ def nearest_within(things: Array, allowed: Array, to: Row, radius: float) -> int
 
 
 @kernel
-def _remove(jets: Array, offsets: Array, n_tracks: Array, leptons: Array, lepton_offsets: Array, kept: Array, muons: bool) -> None:
+def _remove(
+    jets: Array, offsets: Array, n_tracks: Array, leptons: Array, lepton_offsets: Array, kept: Array, muons: bool
+) -> None:
     for event in range(len(offsets) - 1):
         own, own_kept = jets[offsets[event] : offsets[event + 1]], kept[offsets[event] : offsets[event + 1]]
         own_leptons = leptons[lepton_offsets[event] : lepton_offsets[event + 1]]

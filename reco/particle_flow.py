@@ -50,7 +50,9 @@ def set_neutral(row: Row, cell: Row, energy: float, vertex_z: float, calorimeter
     growth = elementary.exp(np.float64(cell.eta))
     sinh = 0.5 * (growth - 1.0 / growth)
     sinh -= vertex_z * max(1.0 / calorimeter.radius, abs(sinh) / calorimeter.half_length)
-    _set_candidate(row, energy / math.sqrt(1.0 + sinh * sinh), elementary.arcsinh(sinh), sinh, np.float64(cell.phi), 0.0)
+    _set_candidate(
+        row, energy / math.sqrt(1.0 + sinh * sinh), elementary.arcsinh(sinh), sinh, np.float64(cell.phi), 0.0
+    )
     row.species, row.vertex = NEUTRON if cell.cell >= cell_grid.grids(calorimeter)[1][0] else PHOTON, -1
 
 
@@ -61,8 +63,12 @@ def _match_muons(candidates: Array, tracks: Array, faces: Array, stubs: Array, m
         for i in range(len(tracks)):
             if tracks[i].pt > 0.3 * stub.pt and abs(faces[0, i] - stub.eta) < 0.3:
                 width2 = (muons.scattering / candidates[i].energy) ** 2 + STUB_PRECISION**2
-                chi2 = kinematics.delta_r2(faces[0, i], faces[1, i], np.float64(stub.eta), np.float64(stub.phi)) / width2
-                chi2 += math.log(stub.pt / tracks[i].pt) ** 2 / (muons.pt_resolution**2 + (perigee.pt_error(tracks[i]) / tracks[i].pt) ** 2)
+                chi2 = (
+                    kinematics.delta_r2(faces[0, i], faces[1, i], np.float64(stub.eta), np.float64(stub.phi)) / width2
+                )
+                chi2 += math.log(stub.pt / tracks[i].pt) ** 2 / (
+                    muons.pt_resolution**2 + (perigee.pt_error(tracks[i]) / tracks[i].pt) ** 2
+                )
                 if chi2 < least:
                     best, least = i, chi2
         if best >= 0:
@@ -70,7 +76,9 @@ def _match_muons(candidates: Array, tracks: Array, faces: Array, stubs: Array, m
 
 
 @step
-def _shower_energy(energies: Array, grid: Grid, rows: tuple[int, int], column: int, count: int, direction: int, take: bool) -> float:
+def _shower_energy(
+    energies: Array, grid: Grid, rows: tuple[int, int], column: int, count: int, direction: int, take: bool
+) -> float:
     total = 0.0
     for row in range(rows[0], rows[1] + 1):
         for k in range(count):
@@ -139,12 +147,16 @@ def _link_tracks(
             energy = _electron_energy(track, perigee.path_of(track), faces[0, i], faces[1, i], energies, calorimeter)
             if energy > 0.0:
                 sinh = np.float64(track.cot_theta)
-                _set_candidate(row, energy / math.sqrt(1.0 + sinh * sinh), np.float64(track.eta), sinh, np.float64(track.phi), 0.0)
+                _set_candidate(
+                    row, energy / math.sqrt(1.0 + sinh * sinh), np.float64(track.eta), sinh, np.float64(track.phi), 0.0
+                )
                 row.species = ELECTRON
                 continue
         towers[i] = _linked_tower(energies, hadron_grid, faces[0, i], faces[1, i])
         precision, variance = perigee.pt_error(track) / track.pt, cell_grid.variance(calorimeter, row.energy, True)
-        unseen = row.energy - energies[towers[i]] > 2.5 * math.sqrt(variance) and (precision > 0.03 or track.n_strip_hits < 5)
+        unseen = row.energy - energies[towers[i]] > 2.5 * math.sqrt(variance) and (
+            precision > 0.03 or track.n_strip_hits < 5
+        )
         if unseen or (precision * row.energy) ** 2 > variance:
             row.energy = 0.0
         expected[towers[i]] += row.energy
@@ -159,7 +171,10 @@ def _particle_flow(
     energies = np.zeros(cell_grid.n_cells(calorimeter), np.float32)
     expected = np.zeros(len(energies), np.float32)
     for event in range(len(vertex_z)):
-        own, own_cells = tracks[track_offsets[event] : track_offsets[event + 1]], cells[cell_offsets[event] : cell_offsets[event + 1]]
+        own, own_cells = (
+            tracks[track_offsets[event] : track_offsets[event + 1]],
+            cells[cell_offsets[event] : cell_offsets[event + 1]],
+        )
         candidates, faces, towers = rows[starts[event] :], np.empty((2, len(own))), np.empty(len(own), np.int64)
         for cell in own_cells:
             energies[cell.cell] = cell.energy
@@ -212,4 +227,7 @@ def _cell_candidates(cells: Array, offsets: Array, vertex_z: Array, calorimeter:
 def cell_candidates(batch: Batch, card: Card) -> Table:
     """Every cell as a candidate, for calorimeter jets."""
     cells = batch["cells"]
-    return Table(_cell_candidates(cells.rows, cells.offsets, primary_z(batch["vertices"]), card.calorimeter.record()), cells.offsets)
+    return Table(
+        _cell_candidates(cells.rows, cells.offsets, primary_z(batch["vertices"]), card.calorimeter.record()),
+        cells.offsets,
+    )

@@ -26,7 +26,15 @@ def perigee_of(path: Path) -> tuple[Path, float]:
 def path_of(track: Row) -> Path:
     sinc, cos = elementary.sinc_cos(0.5 * track.phi)
     tx, ty = 2.0 * cos * cos - 1.0, track.phi * sinc * cos
-    return -track.d0 * ty, track.d0 * tx, np.float64(track.z0), tx, ty, np.float64(track.cot_theta), np.float64(track.curvature)
+    return (
+        -track.d0 * ty,
+        track.d0 * tx,
+        np.float64(track.z0),
+        tx,
+        ty,
+        np.float64(track.cot_theta),
+        np.float64(track.curvature),
+    )
 
 
 @inline
@@ -104,7 +112,9 @@ def with_vertex_errors(line: Line, vertex: Row) -> Line:
     nx, ny, vx, vy = -line[4], line[3], -line[5] * line[3], -line[5] * line[4]
     xx, yy, zz = vertex.x_error**2, vertex.y_error**2, vertex.z_error**2
     sx, sy, sz = xx * nx + vertex.cov_xy * ny, vertex.cov_xy * nx + yy * ny, vertex.cov_xz * nx + vertex.cov_yz * ny
-    vertical = xx * vx * vx + yy * vy * vy + zz + 2.0 * (vertex.cov_xy * vx * vy + vertex.cov_xz * vx + vertex.cov_yz * vy)
+    vertical = (
+        xx * vx * vx + yy * vy * vy + zz + 2.0 * (vertex.cov_xy * vx * vy + vertex.cov_xz * vx + vertex.cov_yz * vy)
+    )
     return (*line[:6], line[6] + sx * nx + sy * ny, line[7] + sx * vx + sy * vy + sz, line[8] + vertical)
 
 

@@ -72,7 +72,9 @@ def _fit(tracks: Array, offsets: Array, order: Array, order_offsets: Array, beam
 
 def find_primary_vertices(tracks: Table, beam: Beam) -> Table:
     """Each event's vertices, at least one. Each track's `vertex` is filled in."""
-    usable = (tracks["n_pixel_hits"] >= _MIN_PIXEL_HITS) & (tracks["n_pixel_hits"] + tracks["n_strip_hits"] >= _MIN_HITS)
+    usable = (tracks["n_pixel_hits"] >= _MIN_PIXEL_HITS) & (
+        tracks["n_pixel_hits"] + tracks["n_strip_hits"] >= _MIN_HITS
+    )
     usable &= tracks["d0"] ** 2 < _MAX_D0_SIGNIFICANCE**2 * (tracks["d0_error"] ** 2 + beam.width**2)
     usable &= tracks["z0_error"] < _MAX_Z0_ERROR
     order = tracks.sorted_within_events(tracks["z0"], usable)

@@ -25,7 +25,11 @@ def minus(a: Point, b: Point) -> Point:
 
 @inline
 def product(m: Symmetric, v: Point) -> Point:
-    return m[0] * v[0] + m[3] * v[1] + m[4] * v[2], m[3] * v[0] + m[1] * v[1] + m[5] * v[2], m[4] * v[0] + m[5] * v[1] + m[2] * v[2]
+    return (
+        m[0] * v[0] + m[3] * v[1] + m[4] * v[2],
+        m[3] * v[0] + m[1] * v[1] + m[5] * v[2],
+        m[4] * v[0] + m[5] * v[1] + m[2] * v[2],
+    )
 
 
 @inline
@@ -33,7 +37,14 @@ def inverse(m: Symmetric) -> Symmetric:
     xx, yy, zz, xy, xz, yz = m
     a, b, c = yy * zz - yz * yz, xz * yz - xy * zz, xy * yz - xz * yy
     scale = 1.0 / (xx * a + xy * b + xz * c)
-    return a * scale, (xx * zz - xz * xz) * scale, (xx * yy - xy * xy) * scale, b * scale, c * scale, (xy * xz - xx * yz) * scale
+    return (
+        a * scale,
+        (xx * zz - xz * xz) * scale,
+        (xx * yy - xy * xy) * scale,
+        b * scale,
+        c * scale,
+        (xy * xz - xx * yz) * scale,
+    )
 
 
 @inline
@@ -50,7 +61,11 @@ def covariance_of(v: Row) -> Symmetric:
 @inline
 def set_vertex(vertex: Row, position: Point, covariance: Symmetric) -> None:
     vertex.x, vertex.y, vertex.z = position
-    vertex.x_error, vertex.y_error, vertex.z_error = math.sqrt(covariance[0]), math.sqrt(covariance[1]), math.sqrt(covariance[2])
+    vertex.x_error, vertex.y_error, vertex.z_error = (
+        math.sqrt(covariance[0]),
+        math.sqrt(covariance[1]),
+        math.sqrt(covariance[2]),
+    )
     vertex.cov_xy, vertex.cov_xz, vertex.cov_yz = covariance[3:]
 
 

@@ -73,7 +73,9 @@ def fit_candidates(candidates: Candidates, hits: Table, card: Card) -> tuple[Tab
     rows.put(poor[no_better], as_pions.compress(no_better))
 
     kept = (rows["chi2"] < _MAX_CHI2) & (rows["pt"] > tracker.pt_min) & (np.abs(rows["eta"]) < tracker.eta_max)
-    kept &= np.isfinite(rows["d0_error"] + rows["z0_error"] + rows["curvature_error"] + rows["phi_error"] + rows["cot_theta_error"])
+    kept &= np.isfinite(
+        rows["d0_error"] + rows["z0_error"] + rows["curvature_error"] + rows["phi_error"] + rows["cot_theta_error"]
+    )
     sensors = surfaces_of(card)["sensor"].copy()
     inner_pixels = np.append(np.flatnonzero(sensors[: len(card.barrels)] == PIXEL), -1)
     _count_hits(rows, kept, nodes, starts, candidates.offsets, hits.rows, hits.offsets, sensors, inner_pixels)

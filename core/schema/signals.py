@@ -2,7 +2,11 @@
 
 from tagbed.core.schema.declare import Column, Layout
 
-POSITION = (Column("x", "f4", "mm", "position"), Column("y", "f4", "mm", "position"), Column("z", "f4", "mm", "position"))
+POSITION = (
+    Column("x", "f4", "mm", "position"),
+    Column("y", "f4", "mm", "position"),
+    Column("z", "f4", "mm", "position"),
+)
 
 HITS = Layout(
     "hits",

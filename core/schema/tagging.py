@@ -29,7 +29,10 @@ JET_TRACKS = Layout(
         Column("chi2", "f4", "", "of the fit, over its degrees of freedom"),
         Column("track", "i4", "", "its row in `tracks`"),
         Column("jet", "i2", "", "its jet"),
-        *(Column(f"vertex_{finder}", "i2", "", "its row among the jets' vertices, for that finder") for finder in FINDERS),
+        *(
+            Column(f"vertex_{finder}", "i2", "", "its row among the jets' vertices, for that finder")
+            for finder in FINDERS
+        ),
         Column("charge", "i1", "e", "charge"),
         Column("lepton", "i1", "", "11 if identified as an electron, 13 as a muon, else 0"),
         Column("selected", "?", "", "passes the selection of CMS section 4.2"),
@@ -37,7 +40,9 @@ JET_TRACKS = Layout(
     ),
 )
 
-JET_TRACK_LABELS = Layout("jet_track_labels", "The truth of each jet's tracks.", ORIGIN_LABELS, truth=True, extends="jet_tracks")
+JET_TRACK_LABELS = Layout(
+    "jet_track_labels", "The truth of each jet's tracks.", ORIGIN_LABELS, truth=True, extends="jet_tracks"
+)
 
 _VERTEX = (
     *(column._replace(meaning=f"{column.meaning} of its tracks, as pions") for column in FOUR_VECTOR),

@@ -48,7 +48,12 @@ TRACKS = Layout(
 PILEUP, FAKE, PRIMARY, FROM_B, FROM_B_VIA_C, FROM_C, FROM_TAU, OTHER_SECONDARY = range(8)
 ORIGIN_LABELS = (
     Column("origin", "i1", "", "0 pileup, 1 fake, 2 primary, 3 B, 4 B then C, 5 C, 6 tau, 7 other secondary"),
-    Column("secondary_source", "i1", "", "0 no truth, 1 none, 2 interaction, 3 strange meson, 4 hyperon, 5 conversion, 6 other"),
+    Column(
+        "secondary_source",
+        "i1",
+        "",
+        "0 no truth, 1 none, 2 interaction, 3 strange meson, 4 hyperon, 5 conversion, 6 other",
+    ),
     Column("true_vertex", "i2", "", "equal for tracks made within 0.1 mm; 0 primary, -2 pileup or fake"),
     Column("true_pdg_id", "i4", "", "PDG code; 0 for a fake"),
 )

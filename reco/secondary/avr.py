@@ -17,7 +17,9 @@ _PRIMARY_CUTOFF, _CUTOFF = 1.8, 4.0
 
 
 @step
-def adaptive_vertices(vertices: Array, vertex_of: Array, members: Array, in_jet: Array, tracks: Array, primary: Row) -> int:
+def adaptive_vertices(
+    vertices: Array, vertex_of: Array, members: Array, in_jet: Array, tracks: Array, primary: Row
+) -> int:
     """Fill `vertices`, and `vertex_of` for their tracks. Returns their number."""
     origin, count, n = space.position_of(primary), np.int64(0), 0
     for row in in_jet:

@@ -25,7 +25,9 @@ _LINK = np.dtype([(name, "f8") for name in ("length", "information", "chi2")] + 
 
 
 @step
-def _fit_line(links: Array, link_of: Array, members: Array, tracks: Array, origin: Point, axis: Point, direction: Point) -> Point:
+def _fit_line(
+    links: Array, link_of: Array, members: Array, tracks: Array, origin: Point, axis: Point, direction: Point
+) -> Point:
     """Gauss-Newton steps in the direction, with each distance eliminated. Returns the new direction."""
     for _ in range(3):
         # The prior holds the direction near the axis, and its length at 1.
@@ -35,13 +37,21 @@ def _fit_line(links: Array, link_of: Array, members: Array, tracks: Array, origi
         for k in range(len(links)):
             link = links[k]
             if link.n_tracks:
-                at, pull, information = space.along(origin, direction, link.length), (0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+                at, pull, information = (
+                    space.along(origin, direction, link.length),
+                    (0.0, 0.0, 0.0),
+                    (0.0, 0.0, 0.0, 0.0, 0.0, 0.0),
+                )
                 link.chi2 = 0.0
                 for i in range(len(members)):
                     if link_of[i] == k:
                         set_line(members[i], perigee.line_near(tracks[members[i].track], at[0], at[1]))
                         chi2, own_pull, own = constraint(members[i], at)
-                        link.chi2, pull, information = link.chi2 + chi2, space.along(pull, own_pull, 1.0), space.accumulated(information, 1.0, own)
+                        link.chi2, pull, information = (
+                            link.chi2 + chi2,
+                            space.along(pull, own_pull, 1.0),
+                            space.accumulated(information, 1.0, own),
+                        )
                 coupling = space.product(information, direction)
                 link.information = space.dot(coupling, direction) + 1.0 / _MAX_FLIGHT**2
                 shift = space.dot(pull, direction) / link.information
@@ -76,7 +86,9 @@ def _simplify(links: Array, link_of: Array) -> bool:
 
 
 @kernel
-def decay_chain(vertices: Array, vertex_of: Array, members: Array, chosen: Array, tracks: Array, primary: Row, axis: Point) -> int:
+def decay_chain(
+    vertices: Array, vertex_of: Array, members: Array, chosen: Array, tracks: Array, primary: Row, axis: Point
+) -> int:
     """Fill `vertices` from the tracks `chosen` (-1 is passed over), and `vertex_of` for their tracks."""
     count = 0
     for track in chosen:
@@ -97,7 +109,17 @@ def decay_chain(vertices: Array, vertex_of: Array, members: Array, chosen: Array
                 members[i].weight = link_of[i] == k
                 if link_of[i] == k:
                     vertex_of[members[i].track] = n
-            covariance = space.accumulated((0.0, 0.0, 0.0, 0.0, 0.0, 0.0), 1.0 / link.information, space.outer(direction))
-            describe(vertices[n], members, tracks, space.along(origin, direction, link.length), covariance, max(link.chi2, 0.0), primary)
+            covariance = space.accumulated(
+                (0.0, 0.0, 0.0, 0.0, 0.0, 0.0), 1.0 / link.information, space.outer(direction)
+            )
+            describe(
+                vertices[n],
+                members,
+                tracks,
+                space.along(origin, direction, link.length),
+                covariance,
+                max(link.chi2, 0.0),
+                primary,
+            )
             n += 1
     return n

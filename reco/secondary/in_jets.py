@@ -41,8 +41,14 @@ def _claim(vertices: Array, jet: int, first: int, vertex_of: Array, in_jet: Arra
 
 
 @kernel
-def _avr(n_jets: Array, in_jets: Array, in_offsets: Array, tracks: Array, offsets: Array, primaries: Array) -> tuple[Array, Array, Array]:
-    rows, counts, vertex_of = np.zeros(len(in_jets) + 1, VERTEX), np.zeros(len(n_jets), np.int64), np.full(len(tracks), -1)
+def _avr(
+    n_jets: Array, in_jets: Array, in_offsets: Array, tracks: Array, offsets: Array, primaries: Array
+) -> tuple[Array, Array, Array]:
+    rows, counts, vertex_of = (
+        np.zeros(len(in_jets) + 1, VERTEX),
+        np.zeros(len(n_jets), np.int64),
+        np.full(len(tracks), -1),
+    )
     members, n = np.empty(len(in_jets) + 1, MEMBER), 0
     for event in range(len(n_jets)):
         span, cursor = slice(offsets[event], offsets[event + 1]), np.int64(0)
@@ -56,7 +62,14 @@ def _avr(n_jets: Array, in_jets: Array, in_offsets: Array, tracks: Array, offset
 
 @kernel
 def _atlas(
-    jets: Array, jet_offsets: Array, in_jets: Array, in_offsets: Array, tracks: Array, offsets: Array, primaries: Array, layer_radii: Array
+    jets: Array,
+    jet_offsets: Array,
+    in_jets: Array,
+    in_offsets: Array,
+    tracks: Array,
+    offsets: Array,
+    primaries: Array,
+    layer_radii: Array,
 ) -> tuple[Array, Array, Array]:
     """The single vertices and the chains, as rows 0 and 1 of each result."""
     rows, counts = np.zeros((2, len(in_jets) + 1), VERTEX), np.zeros((2, len(primaries)), np.int64)
@@ -99,7 +112,9 @@ def _attach(vertex: Row, jets: Array, primary: Row, max_delta_r: float) -> None:
 
 
 @kernel
-def _attached(vertices: Array, offsets: Array, jets: Array, jet_offsets: Array, primaries: Array, max_delta_r: float) -> Array:
+def _attached(
+    vertices: Array, offsets: Array, jets: Array, jet_offsets: Array, primaries: Array, max_delta_r: float
+) -> Array:
     rows = vertices.copy()
     for event in range(len(primaries)):
         for vertex in rows[offsets[event] : offsets[event + 1]]:
@@ -113,11 +128,20 @@ def _found_in_jets(jets: Table, in_jets: Table, tracks: Table, primaries: Array,
     if card.base == "atlas_run2":
         radii = np.array([barrel.radius for barrel in card.barrels])
         found["single"], found["chain"] = zip(*_atlas(jets.rows, jets.offsets, *inputs, radii), strict=True)
-    return {name: (Table(rows[: counts.sum()], offsets_of(counts)), vertex_of) for name, (rows, counts, vertex_of) in found.items()}
+    return {
+        name: (Table(rows[: counts.sum()], offsets_of(counts)), vertex_of)
+        for name, (rows, counts, vertex_of) in found.items()
+    }
 
 
 def jet_vertices(
-    jets: Table, radius: float, in_jets: Table, tracks: Table, primaries: Array, card: Card, inclusive: Mapping[str, Found]
+    jets: Table,
+    radius: float,
+    in_jets: Table,
+    tracks: Table,
+    primaries: Array,
+    card: Card,
+    inclusive: Mapping[str, Found],
 ) -> Table:
     """The jets' vertices. The jets' counts of them, and each of their tracks' vertices, are filled in."""
     found = {**inclusive, **_found_in_jets(jets, in_jets, tracks, primaries, card)}
@@ -130,7 +154,9 @@ def jet_vertices(
     events = np.concatenate([vertices.event_index for vertices, _ in found.values()])
     order = np.lexsort((rows["flight3d"] / rows["flight3d_significance"], rows["jet"], rows["finder"], events))
     order = order[rows["jet"][order] >= 0]
-    table = Table(rows.take(order), offsets_of(np.bincount(events[order], minlength=jets.n_events))).as_dtype(JET_VERTICES.dtype)
+    table = Table(rows.take(order), offsets_of(np.bincount(events[order], minlength=jets.n_events))).as_dtype(
+        JET_VERTICES.dtype
+    )
 
     place, first = np.full(len(rows) + 1, -1), 0
     place[order] = table.local_index

@@ -23,7 +23,10 @@ _MAX_DELTA_R, _MAX_PRIMARY_SHARE = 0.4, 0.8
 FOR_B, FOR_CHARM = (2.5, 0.5, 2.0), (1.25, 0.25, 1.5)
 
 # A track near the primary vertex: where it passes, its direction, its distance, and the variance of that.
-_LINE = np.dtype([(name, "f8") for name in ("x", "y", "z", "ux", "uy", "uz", "ip3d", "variance")] + [("track", "i8"), ("is_seed", "i8")])
+_LINE = np.dtype(
+    [(name, "f8") for name in ("x", "y", "z", "ux", "uy", "uz", "ip3d", "variance")]
+    + [("track", "i8"), ("is_seed", "i8")]
+)
 
 
 @step
@@ -75,7 +78,12 @@ def _fit_clusters(lines: Array, tracks: Array, primary: Row) -> tuple[Array, Arr
     """Vertices from each seed's cluster, and for each a mask over `lines` of its tracks."""
     most = 4 * len(lines)
     vertices, holds, n = np.zeros(most + 1, VERTEX), np.zeros((most + 1, len(lines)), np.bool_), 0
-    members, line_of, seen, n_seen = np.empty(len(lines), MEMBER), np.empty(len(tracks), np.int64), np.empty(len(lines), np.int64), 0
+    members, line_of, seen, n_seen = (
+        np.empty(len(lines), MEMBER),
+        np.empty(len(tracks), np.int64),
+        np.empty(len(lines), np.int64),
+        0,
+    )
     for i in range(len(lines)):
         line_of[lines[i].track] = i
     for seed in range(len(lines)):
@@ -92,7 +100,15 @@ def _fit_clusters(lines: Array, tracks: Array, primary: Row) -> tuple[Array, Arr
         n_seen += 1
         while count >= 2 and n < most:
             vertex = vertices[n]
-            fit_and_describe(vertex, members[:count], tracks, space.along(space.position_of(primary), start, 1.0), _CUTOFF, _TEMPERATURE, primary)
+            fit_and_describe(
+                vertex,
+                members[:count],
+                tracks,
+                space.along(space.position_of(primary), start, 1.0),
+                _CUTOFF,
+                _TEMPERATURE,
+                primary,
+            )
             if vertex.n_tracks < 2:
                 break
             if vertex.flight2d_significance > FOR_CHARM[0]:
@@ -104,7 +120,9 @@ def _fit_clusters(lines: Array, tracks: Array, primary: Row) -> tuple[Array, Arr
 
 
 @step
-def _drop_duplicates(vertices: Array, holds: Array, alive: Array, share: float, significance: float, both: bool) -> None:
+def _drop_duplicates(
+    vertices: Array, holds: Array, alive: Array, share: float, significance: float, both: bool
+) -> None:
     """Of two vertices that share tracks or (or, with `both`, and) lie close, keep that with more tracks."""
     for i in range(len(vertices)):
         for j in range(i if alive[i] else 0):
@@ -130,7 +148,9 @@ def _arbitrate(vertex: Row, holds: Array, members: Array, lines: Array, tracks: 
             track = tracks[lines[k].track]
             line = perigee.line_near(track, at[0], at[1])
             distance, _ = perigee.distance_in_space(line, *perigee.offsets(line, *at))
-            delta_r2 = min(space.delta_r2_to(flight, track), space.delta_r2_to(space.along(flight, flight, -2.0), track))
+            delta_r2 = min(
+                space.delta_r2_to(flight, track), space.delta_r2_to(space.along(flight, flight, -2.0), track)
+            )
             holds[k] = delta_r2 < _MAX_DELTA_R**2 and distance < lines[k].ip3d
             members[n].track = lines[k].track
             n += holds[k]
@@ -157,7 +177,9 @@ def _ivf(tracks: Array, offsets: Array, primaries: Array, cuts: Array) -> tuple[
         for k in range(len(cuts)):
             vertices, holds, n = fitted.copy(), fitted_holds.copy(), 0
             for i in range(len(vertices)):
-                alive[i] = vertices[i].flight2d_significance > cuts[k, 0] and vertices[i].flight3d_significance > cuts[k, 1]
+                alive[i] = (
+                    vertices[i].flight2d_significance > cuts[k, 0] and vertices[i].flight3d_significance > cuts[k, 1]
+                )
             _drop_duplicates(vertices, holds, alive, 0.7, 2.0, np.bool_(False))
             for i in range(len(vertices)):
                 if alive[i]:

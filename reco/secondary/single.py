@@ -43,7 +43,9 @@ def _is_background(vertex: Row, pair: Array, tracks: Array, layer_radii: Array) 
     fast, slow = (0, 1) if tracks[pair[0].track].pt > tracks[pair[1].track].pt else (1, 0)
     first, second = tracks[pair[fast].track], tracks[pair[slow].track]
     as_photon = kinematics.add(momentum_at_vertex(pair[fast], first, 0.0), momentum_at_vertex(pair[slow], second, 0.0))
-    as_lambda = kinematics.add(momentum_at_vertex(pair[fast], first, NUCLEON_MASS), momentum_at_vertex(pair[slow], second, PION_MASS))
+    as_lambda = kinematics.add(
+        momentum_at_vertex(pair[fast], first, NUCLEON_MASS), momentum_at_vertex(pair[slow], second, PION_MASS)
+    )
     return first.charge != second.charge and (
         abs(vertex.mass - K_SHORT_MASS) < _K_SHORT_WINDOW
         or abs(kinematics.mass(as_lambda) - _LAMBDA_MASS) < _LAMBDA_WINDOW
@@ -52,7 +54,9 @@ def _is_background(vertex: Row, pair: Array, tracks: Array, layer_radii: Array) 
 
 
 @kernel
-def pair_tracks(scratch: Row, in_jet: Array, tracks: Array, primary: Row, axis: Point, layer_radii: Array) -> tuple[Array, Array]:
+def pair_tracks(
+    scratch: Row, in_jet: Array, tracks: Array, primary: Row, axis: Point, layer_radii: Array
+) -> tuple[Array, Array]:
     """The jet's displaced tracks that are no background, and for each two of them the side of their vertex or 0."""
     chosen, n = np.empty(len(in_jet), np.int64), 0
     for row in in_jet:
@@ -64,8 +68,14 @@ def pair_tracks(scratch: Row, in_jet: Array, tracks: Array, primary: Row, axis: 
         for j in range(i):
             pair[0].track, pair[1].track = chosen[i], chosen[j]
             fit_and_describe(scratch, pair, tracks, origin, _NO_OUTLIERS, 1.0, primary)
-            if scratch.chi2 < _PAIR_CHI2 and scratch.flight3d_significance > _PAIR_FLIGHT_SIGNIFICANCE and scratch.flight2d < _MAX_FLIGHT:
-                sides[i, j] = sides[j, i] = 1 if space.dot(space.minus(space.position_of(scratch), origin), axis) > 0.0 else -1
+            if (
+                scratch.chi2 < _PAIR_CHI2
+                and scratch.flight3d_significance > _PAIR_FLIGHT_SIGNIFICANCE
+                and scratch.flight2d < _MAX_FLIGHT
+            ):
+                sides[i, j] = sides[j, i] = (
+                    1 if space.dot(space.minus(space.position_of(scratch), origin), axis) > 0.0 else -1
+                )
                 if _is_background(scratch, pair, tracks, layer_radii):
                     background[i] = background[j] = True
     for i in range(n):
@@ -74,7 +84,9 @@ def pair_tracks(scratch: Row, in_jet: Array, tracks: Array, primary: Row, axis: 
 
 
 @step
-def single_vertex(vertex: Row, members: Array, chosen: Array, sides: Array, side: int, tracks: Array, primary: Row) -> int:
+def single_vertex(
+    vertex: Row, members: Array, chosen: Array, sides: Array, side: int, tracks: Array, primary: Row
+) -> int:
     """Fit the vertex ahead of (side 1) or behind (-1) the primary one. Returns how many members it has, or 0."""
     count = pairs = 0
     for i in range(len(chosen)):

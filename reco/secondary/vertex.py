@@ -16,7 +16,8 @@ from tagbed.reco.space import Point, Symmetric
 from tagbed.reco.vertex_fit import LOOSE, fit_vertex
 
 VERTEX = np.dtype(
-    list({c.name: c.dtype for c in (*SECONDARY_VERTICES.columns, *JET_VERTICES.columns)}.items()) + [("n_primary", "i2")],
+    list({c.name: c.dtype for c in (*SECONDARY_VERTICES.columns, *JET_VERTICES.columns)}.items())
+    + [("n_primary", "i2")],
     align=True,
 )
 
@@ -34,7 +35,9 @@ def momentum_at_vertex(member: Row, track: Row, mass: float) -> Momentum:
 
 
 @step
-def describe(vertex: Row, members: Array, tracks: Array, at: Point, covariance: Symmetric, chi2: float, primary: Row) -> None:
+def describe(
+    vertex: Row, members: Array, tracks: Array, at: Point, covariance: Symmetric, chi2: float, primary: Row
+) -> None:
     """Fill in a vertex from the members whose weight is above 0.5."""
     p, vertex.n_tracks, vertex.n_primary = (0.0, 0.0, 0.0, 0.0), 0, 0
     for member in members:
@@ -55,7 +58,9 @@ def describe(vertex: Row, members: Array, tracks: Array, at: Point, covariance: 
 
 
 @step
-def fit_and_describe(vertex: Row, members: Array, tracks: Array, start: Point, cutoff: float, temperature: float, primary: Row) -> None:
+def fit_and_describe(
+    vertex: Row, members: Array, tracks: Array, start: Point, cutoff: float, temperature: float, primary: Row
+) -> None:
     at, covariance, chi2, _ = fit_vertex(members, tracks, start, start, LOOSE, cutoff, temperature)
     describe(vertex, members, tracks, at, covariance, chi2, primary)
 

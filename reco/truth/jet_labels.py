@@ -39,19 +39,28 @@ def _labels(
     jets: Array, offsets: Array, hadrons: Array, hadron_offsets: Array, flavours: Array, jet_of: Array,
     particles: Array, particle_offsets: Array, matches: Array, match_offsets: Array,
 ) -> Array:  # fmt: skip
-    labels, every, probe = np.zeros(len(jets), _LABEL), np.ones(len(jets) + len(matches), np.bool_), np.empty(1, _DIRECTION)
+    labels, every, probe = (
+        np.zeros(len(jets), _LABEL),
+        np.ones(len(jets) + len(matches), np.bool_),
+        np.empty(1, _DIRECTION),
+    )
     hardest = np.zeros(len(jets))
     for event in range(len(offsets) - 1):
         first, own = offsets[event], jets[offsets[event] : offsets[event + 1]]
         own_matches = matches[match_offsets[event] : match_offsets[event + 1]]
         for j in range(len(own)):
             match = nearest_within(own_matches, every, own[j], _MATCH)
-            labels[first + j].true_pt, labels[first + j].is_pileup = own_matches[match].pt if match >= 0 else 0.0, match < 0
+            labels[first + j].true_pt, labels[first + j].is_pileup = (
+                own_matches[match].pt if match >= 0 else 0.0,
+                match < 0,
+            )
 
         for particle in particles[particle_offsets[event] : particle_offsets[event + 1]]:
             code, p = abs(particle.pdg_id), kinematics.momentum_of(particle)
             is_tau = code == _TAU and particle.status in (FINAL, DECAYED)
-            if (is_tau or code <= 5 or code == _GLUON) and kinematics.pt(p) > (HADRON_PT_MIN if is_tau else _PARTON_PT_MIN):
+            if (is_tau or code <= 5 or code == _GLUON) and kinematics.pt(p) > (
+                HADRON_PT_MIN if is_tau else _PARTON_PT_MIN
+            ):
                 probe[0].eta, probe[0].phi = kinematics.eta(p), kinematics.phi(p)
                 j = nearest_within(own, every, probe[0], _CONE if is_tau else _PARTON_CONE)
                 if j >= 0 and is_tau:
@@ -70,7 +79,9 @@ def _labels(
     return labels
 
 
-def jet_labels(jets: Table, hadrons: Table, flavours: Array, jet_of: Array, particles: Table, particle_jets: Table) -> Table:
+def jet_labels(
+    jets: Table, hadrons: Table, flavours: Array, jet_of: Array, particles: Table, particle_jets: Table
+) -> Table:
     """The labels of jets into which the labelling hadrons were clustered as `jet_of` says."""
     rows = _labels(
         jets.rows, jets.offsets, hadrons.rows, hadrons.offsets, flavours, jet_of,

@@ -38,7 +38,13 @@ def path_at_production(trajectory: Row, field: float) -> tuple[Path, float]:
     f = np.float64
     pt = math.sqrt(f(trajectory.px) ** 2 + f(trajectory.py) ** 2)
     direction = (trajectory.px / pt, trajectory.py / pt, trajectory.pz / pt)
-    return (f(trajectory.x), f(trajectory.y), f(trajectory.z), *direction, helix.curvature_of(trajectory.charge, pt, field)), pt
+    return (
+        f(trajectory.x),
+        f(trajectory.y),
+        f(trajectory.z),
+        *direction,
+        helix.curvature_of(trajectory.charge, pt, field),
+    ), pt
 
 
 @inline
@@ -82,7 +88,9 @@ def _take_hit(node: Row, hits: Array, index: int) -> None:
 
 
 @step
-def _choose_hits(nodes: Array, trajectory: Row, pt: float, cot: float, hits: Array, grid: tuple[Array, Array], surfaces: Array) -> int:
+def _choose_hits(
+    nodes: Array, trajectory: Row, pt: float, cot: float, hits: Array, grid: tuple[Array, Array], surfaces: Array
+) -> int:
     """Give each node its hit, from the outside in. Returns how many are not the particle's own."""
     secant2, outer, wrong = 1.0 + cot * cot, nodes[len(nodes) - 1], 0
     kink2 = scattering_variance(math.sqrt(secant2), pt * pt * secant2, 0.14) * secant2
@@ -95,7 +103,9 @@ def _choose_hits(nodes: Array, trajectory: Row, pt: float, cot: float, hits: Arr
             width_v = math.sqrt((drift2 + 4.0 * surface.error_v**2) * (1.0 if surface.is_disk else secant2))
             x, y, z = np.float64(node.x), np.float64(node.y), np.float64(node.z)
             road = (_ROAD * width_u, _ROAD * width_v)
-            other, _ = nearest_hit(grid, np.int64(node.surface), surface, (x, y, z), (2.0 * road[0], 2.0 * road[1]), chosen)
+            other, _ = nearest_hit(
+                grid, np.int64(node.surface), surface, (x, y, z), (2.0 * road[0], 2.0 * road[1]), chosen
+            )
             if other >= 0:
                 du, dv = width_u * normal(rng) / math.sqrt(x * x + y * y), width_v * normal(rng)
                 scale, dz = (1.0 + dv / math.sqrt(x * x + y * y), 0.0) if surface.is_disk else (1.0, dv)
@@ -110,7 +120,9 @@ def _choose_hits(nodes: Array, trajectory: Row, pt: float, cot: float, hits: Arr
 
 
 @step
-def _fake(nodes: Array, fake: Array, hits: Array, grid: tuple[Array, Array], surfaces: Array, road: float, n_hits: int) -> int:
+def _fake(
+    nodes: Array, fake: Array, hits: Array, grid: tuple[Array, Array], surfaces: Array, road: float, n_hits: int
+) -> int:
     """Fill `fake` with a foreign first hit and the track's next ones. Returns its length, or 0."""
     taken = 0
     for i in range(len(nodes)):
@@ -119,7 +131,9 @@ def _fake(nodes: Array, fake: Array, hits: Array, grid: tuple[Array, Array], sur
             if taken == 0:
                 point = (np.float64(node.x), np.float64(node.y), np.float64(node.z))
                 surface = surfaces[node.surface]
-                other, _ = nearest_hit(grid, np.int64(node.surface), surface, point, (road, _FAKE_ROAD_V), np.int64(node.hit))
+                other, _ = nearest_hit(
+                    grid, np.int64(node.surface), surface, point, (road, _FAKE_ROAD_V), np.int64(node.hit)
+                )
                 if other < 0:
                     return 0
                 _take_hit(fake[i], hits, other)
@@ -156,7 +170,9 @@ def _find(
                 if node.hit >= 0:
                     n_hits += 1
                     n_free += (surfaces[node.surface].sensor == PIXEL) & ~taken[node.hit]
-            efficiency = tracker.efficiency if n_free >= 2 else tracker.displaced_efficiency * (n_hits >= _DISPLACED_HITS)
+            efficiency = (
+                tracker.efficiency if n_free >= 2 else tracker.displaced_efficiency * (n_hits >= _DISPLACED_HITS)
+            )
             draw = uniform(stream(subkey(trajectory.key, _FINDING_STREAM)))
             if n_hits < tracker.min_hits or draw > efficiency * (1.0 - conditions.track_loss):
                 continue

@@ -56,7 +56,13 @@ def _decays_weakly(charmed: int) -> bool:
 
 @kernel
 def _labels(
-    sources: Array, offsets: Array, trajectories: Array, particles: Array, particle_offsets: Array, hard: Array, field: float
+    sources: Array,
+    offsets: Array,
+    trajectories: Array,
+    particles: Array,
+    particle_offsets: Array,
+    hard: Array,
+    field: float,
 ) -> Array:
     rows = np.zeros(len(sources), _LABEL)
     for event in range(len(offsets) - 1):
@@ -91,5 +97,7 @@ def _labels(
 
 def track_labels(sources: Table, trajectories: Table, particles: Table, crossing_labels: Table, field: float) -> Table:
     """The labels of tracks whose rows among the batch's trajectories are `sources`."""
-    rows = _labels(sources.rows, sources.offsets, trajectories.rows, particles.rows, particles.offsets, crossing_labels.rows, field)
+    rows = _labels(
+        sources.rows, sources.offsets, trajectories.rows, particles.rows, particles.offsets, crossing_labels.rows, field
+    )
     return Table(rows, sources.offsets)
