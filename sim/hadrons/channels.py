@@ -74,7 +74,7 @@ _CHARM = {
     "D_2*0": "40 D+ pi-, 27 D*+ pi-, 20 D0 pi0, 13 D*0 pi0",
     "D_2*+": "40 D0 pi+, 27 D*0 pi+, 20 D+ pi0, 13 D*+ pi0",
     "D_s0*+": "100 D_s+ pi0",
-    "D_s1+": "50 D*+ K0, 50 D*0 K+",
+    "D_s1+": "48 D_s*+ pi0, 18 D_s+ gamma, 4.3 D_s+ pi+ pi-",
     "D_s2*+": "50 D+ K0, 50 D0 K+",
     "eta_c": "35 [u anti-u 2.5], 35 [d anti-d 2.5], 30 [s anti-s 2.0]",
     "J/psi": "5.97 l+ l-, 34 [u anti-u 2.5], 34 [d anti-d 2.5], 20 [s anti-s 2.0]",

@@ -23,6 +23,8 @@ from tagbed.sim.tune import Tune
 # Longer-lived species are left to the detector, and shorter-lived ones decay on the spot.
 STABLE_CTAU, _PROMPT_CTAU = 10.0 * mm, 0.1 * um
 _BROAD = 20.0 * MeV
+# The tables have a fixed length, so that editing a decay compiles nothing anew.
+_MAX_SPECIES, _MAX_CHANNELS = 192, 1024
 
 # The relative change in an "up" variation; "down" is its mirror image. From CMS-BTV-16-002, sections 8.2 and 8.3, but
 # for the b hadrons, where it is twice the error of the world average.
@@ -196,6 +198,10 @@ def _fill_outcomes(rows: Array, weights: Mapping[tuple[int, int], float]) -> Non
         rows[i] = (1.0 if i == len(weights) - 1 else running, *outcome)
 
 
+def _padded(rows: Array, length: int) -> Array:
+    return np.concatenate([rows, np.zeros(length - len(rows), rows.dtype)], dtype=rows.dtype)
+
+
 def z_quantiles(a_old: float, a_new: float, b: float, bowler: float, pivot: float) -> Array:
     """Quantiles of f(z) = z^(a_old - a_new - 1 - bowler) (1 - z)^a_new exp(-b mT^2 / z), for each node in mT^2."""
     place = np.clip(np.linspace(0.0, 1.0, MASS_NODES), 0.002, 0.998)[:, None]
@@ -253,8 +259,8 @@ def hadron_tables(tune: Tune) -> dict[str, Any]:
     )
     functions = [(old, new, b, bowler, pivot) for old, bowler, pivot in ends for new in (a, a + tune.diquark_a)]
     return {
-        "species": np.array(species, _SPECIES),
-        "channels": np.array(channels, _CHANNEL),
+        "species": _padded(np.array(species, _SPECIES), _MAX_SPECIES),
+        "channels": _padded(np.array(channels, _CHANNEL), _MAX_CHANNELS),
         "flavours": flavours,
         "breaks": break_rows,
         "hadrons": hadron_rows,
