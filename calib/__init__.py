@@ -1,1 +1,3 @@
 """Tables to scale factors."""
+
+from tagbed.calib.fit.inference import fit_workspace as fit_workspace

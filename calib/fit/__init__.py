@@ -1,0 +1,1 @@
+"""One binned likelihood, for the calibration methods and for pyhf workspaces."""

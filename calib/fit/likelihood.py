@@ -1,0 +1,281 @@
+"""The binned Poisson likelihood, with its analytic gradient and Hessian.
+
+A bin's expectation is a sum of terms, and a term is
+
+    (nominal + sum of shape shifts) x product of factors,
+
+where each shift and each factor depends on one parameter. That holds HistFactory's models, and also products of
+efficiencies such as eff_1 (1 - eff_2).
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from tagbed.core.compile import inline, kernel
+from tagbed.core.tables import Array
+
+# What a modifier does with its parameter x and its numbers a and b.
+LINEAR = 0  # a factor a + b x
+NORMALISATION = 1  # a factor that is a at x = -1, 1 at 0 and b at +1: pyhf's "code4"
+SHAPE = 2  # a shift that is -a at x = -1, 0 at 0 and b at +1: pyhf's "code4p"
+MODIFIER = np.dtype([("kind", "i8"), ("parameter", "i8"), ("a", "f8"), ("b", "f8")])
+
+# A parameter's constraint: `auxiliary` is drawn from Normal(x, scale) or from Poisson(scale x).
+FREE, GAUSSIAN, POISSON = range(3)
+PARAMETER = np.dtype(
+    [
+        *((name, "f8") for name in ("start", "lower", "upper")),
+        ("fixed", "?"),
+        ("constraint", "i8"),
+        ("auxiliary", "f8"),
+        ("scale", "f8"),
+    ],
+    align=True,
+)
+
+_NEARLY_ZERO = 1e-60  # stands in for a factor of zero, so that a product can be divided by it
+_LEAST_EXPECTED = 1e-6  # below this the Poisson term continues as a parabola, which pushes the fit back
+
+
+@inline
+def _normalisation(x: float, low: float, high: float) -> tuple[float, float, float]:
+    """Exponential outside (-1, 1); inside, the sextic that joins with two continuous derivatives."""
+    log_high, log_low = math.log(high), math.log(low)
+    if abs(x) >= 1.0:
+        rate = log_high if x > 0 else -log_low
+        value = math.exp(rate * x)
+        return value, rate * value, rate * rate * value
+    even0, odd0 = (high + low) / 2 - 1, (high - low) / 2
+    even1, odd1 = (high * log_high + low * log_low) / 2, (high * log_high - low * log_low) / 2
+    even2, odd2 = (high * log_high**2 + low * log_low**2) / 2, (high * log_high**2 - low * log_low**2) / 2
+    c1, c2 = (15 * odd0 - 7 * odd1 + odd2) / 8, (24 * even0 - 9 * even1 + even2) / 8
+    c3, c4 = (5 * odd1 - 5 * odd0 - odd2) / 4, (7 * even1 - 12 * even0 - even2) / 4
+    c5, c6 = (3 * odd0 - 3 * odd1 + odd2) / 8, (8 * even0 - 5 * even1 + even2) / 8
+    return (
+        1 + x * (c1 + x * (c2 + x * (c3 + x * (c4 + x * (c5 + x * c6))))),
+        c1 + x * (2 * c2 + x * (3 * c3 + x * (4 * c4 + x * (5 * c5 + x * 6 * c6)))),
+        2 * c2 + x * (6 * c3 + x * (12 * c4 + x * (20 * c5 + x * 30 * c6))),
+    )
+
+
+@inline
+def _shape(x: float, down: float, up: float) -> tuple[float, float, float]:
+    """Linear outside (-1, 1), and joined in the same way."""
+    if abs(x) >= 1.0:
+        slope = up if x > 0 else down
+        return slope * x, slope, 0.0
+    mean, bend, square = (up + down) / 2, (up - down) / 16, x * x
+    return (
+        x * mean + bend * square * (15 + square * (3 * square - 10)),
+        mean + bend * x * (30 + square * (18 * square - 40)),
+        bend * (30 + square * (90 * square - 120)),
+    )
+
+
+@inline
+def _poisson(seen: float, expected: float) -> tuple[float, float, float]:
+    """-ln L over its value at expected = seen, and two derivatives."""
+    at = max(expected, _LEAST_EXPECTED)
+    value = at - seen - (seen * math.log(at / seen) if seen > 0 else 0.0)
+    slope, bend, below = 1 - seen / at, seen / at**2, expected - at
+    if below < 0:
+        bend = max(bend, 1 / at)
+    return value + below * (slope + below * bend / 2), slope + below * bend, bend
+
+
+@kernel
+def _evaluate(
+    x: Array,
+    parameters: Array,
+    modifiers: Array,
+    bin_offsets: Array,
+    nominal: Array,
+    term_offsets: Array,
+    uses: Array,
+    observed: Array,
+    with_hessian: bool,
+) -> tuple[float, Array, Array, Array]:
+    size = len(x)
+    total, gradient, expected = 0.0, np.zeros(size), np.zeros(len(observed))
+    hessian = np.zeros((size, size) if with_hessian else (0, 0))
+
+    # Each modifier's value and two derivatives. Those of a factor are divided by its value.
+    value, first, second = np.empty(len(modifiers)), np.empty(len(modifiers)), np.empty(len(modifiers))
+    for m in range(len(modifiers)):
+        row = modifiers[m]
+        if row.kind == SHAPE:
+            value[m], first[m], second[m] = _shape(x[row.parameter], row.a, row.b)
+            continue
+        f, df, ddf = row.a + row.b * x[row.parameter], row.b, 0.0
+        if row.kind == NORMALISATION:
+            f, df, ddf = _normalisation(x[row.parameter], row.a, row.b)
+        value[m] = f if abs(f) > _NEARLY_ZERO else _NEARLY_ZERO
+        first[m], second[m] = df / value[m], ddf / value[m]
+
+    base, product = np.zeros(len(nominal)), np.zeros(len(nominal))
+    slopes, touched, last_bin = np.zeros(size), np.empty(size, np.int64), np.full(size, -1)
+    for b in range(len(observed)):
+        filled = False
+        for t in range(bin_offsets[b], bin_offsets[b + 1]):
+            shifted, factor = nominal[t], 1.0
+            for u in range(term_offsets[t], term_offsets[t + 1]):
+                if modifiers[uses[u]].kind == SHAPE:
+                    shifted += value[uses[u]]
+                    filled = True
+                else:
+                    factor *= value[uses[u]]
+            base[t], product[t] = shifted, factor
+            expected[b] += shifted * factor
+            filled = filled or shifted != 0
+        if not filled:
+            continue
+        nll, slope, bend = _poisson(observed[b], expected[b])
+        total += nll
+        count = 0
+        for t in range(bin_offsets[b], bin_offsets[b + 1]):
+            for u in range(term_offsets[t], term_offsets[t + 1]):
+                m = uses[u]
+                p, shift = modifiers[m].parameter, modifiers[m].kind == SHAPE
+                if last_bin[p] != b:
+                    last_bin[p], touched[count], slopes[p] = b, p, 0.0
+                    count += 1
+                rest = product[t] if shift else product[t] * base[t]
+                slopes[p] += rest * first[m]
+                if with_hessian and rest != 0:
+                    hessian[p, p] += slope * rest * second[m] / 2
+                    for v in range(term_offsets[t], u):  # shifts come first, and two of them do not multiply
+                        other = modifiers[uses[v]]
+                        if not shift:
+                            both = product[t] if other.kind == SHAPE else rest
+                            hessian[p, other.parameter] += slope * both * first[m] * first[uses[v]]
+        for i in range(count):
+            p = touched[i]
+            gradient[p] += slope * slopes[p]
+            if with_hessian:
+                for j in range(count):
+                    hessian[p, touched[j]] += bend * slopes[p] * slopes[touched[j]] / 2
+
+    for p in range(size):
+        row = parameters[p]
+        if row.constraint == FREE:
+            continue
+        pull = (x[p] - row.auxiliary) / row.scale
+        nll, slope, bend = pull * pull / 2, pull / row.scale, 1 / row.scale**2
+        if row.constraint == POISSON:
+            nll, slope, bend = _poisson(row.auxiliary, row.scale * x[p])
+            slope, bend = slope * row.scale, bend * row.scale**2
+        total += nll
+        gradient[p] += slope
+        if with_hessian:
+            hessian[p, p] += bend / 2
+    return total, gradient, hessian, expected
+
+
+def free_parameters(start: Array, lower: float | Array, upper: float | Array) -> Array:
+    """Rows of PARAMETER without constraints."""
+    rows = np.zeros(len(start), PARAMETER)
+    rows["start"], rows["lower"], rows["upper"] = np.clip(start, lower, upper), lower, upper
+    return rows
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """Bin b has the terms `bin_offsets[b]:bin_offsets[b + 1]`, and term t the modifiers
+    `uses[term_offsets[t]:term_offsets[t + 1]]`, its shape shifts first. A bin whose terms are all empty is left out.
+    """
+
+    parameters: Array
+    modifiers: Array
+    bin_offsets: Array
+    nominal: Array
+    term_offsets: Array
+    uses: Array
+    observed: Array
+
+    @classmethod
+    def of_products(cls, parameters: Array, factors: Array, nominal: Array, observed: Array) -> Self:
+        """The model sum_t nominal[bin, t] prod_k f(factors[bin, t, k]), whose bins may have several axes.
+
+        The factor 2p is parameter p, 2p + 1 is one minus that parameter, and -1 is none.
+        """
+        modifiers = np.zeros(2 * len(parameters), MODIFIER)
+        modifiers["parameter"], complement = np.divmod(np.arange(len(modifiers)), 2)
+        modifiers["a"], modifiers["b"] = complement, 1 - 2 * complement
+        return cls(parameters, modifiers, *_packed(*_by_bin(factors, nominal)), np.ravel(observed).astype(float))
+
+    def _at(self, x: Array, with_hessian: bool) -> tuple[float, Array, Array, Array]:
+        model = (self.parameters, self.modifiers, self.bin_offsets, self.nominal, self.term_offsets, self.uses)
+        return _evaluate(np.ascontiguousarray(x, float), *model, self.observed, with_hessian)
+
+    def nll(self, x: Array) -> float:
+        """-ln L, less its value where every count and constraint is met exactly."""
+        return self._at(x, False)[0]
+
+    def gradient(self, x: Array) -> Array:
+        return self._at(x, False)[1]
+
+    def derivatives(self, x: Array) -> tuple[float, Array, Array]:
+        """`nll`, its gradient and its Hessian."""
+        nll, gradient, half, _ = self._at(x, True)
+        return nll, gradient, half + half.T
+
+    def expected(self, x: Array) -> Array:
+        return self._at(x, False)[3]
+
+    def twice_nll(self, x: Array) -> float:
+        """-2 ln L with all constant terms, as pyhf gives it."""
+        kind = self.parameters["constraint"]
+        counts = np.concatenate([self.observed, self.parameters["auxiliary"][kind == POISSON]])
+        widths = self.parameters["scale"][kind == GAUSSIAN]
+        constant = np.sum(counts - xlogy(counts, counts) + gammaln(counts + 1)) + np.log(2 * np.pi * widths**2).sum() / 2
+        return float(2 * (self.nll(x) + constant))
+
+    def asimov(self, x: Array) -> Self:
+        """With the counts and auxiliary data that these parameters expect."""
+        parameters = self.parameters.copy()
+        parameters["auxiliary"] = x * np.where(parameters["constraint"] == POISSON, parameters["scale"], 1.0)
+        return replace(self, parameters=parameters, observed=np.maximum(self.expected(x), 0.0))
+
+    def fluctuated(self, x: Array, rng: np.random.Generator) -> Self:
+        """A pseudo-experiment at these parameters: counts and auxiliary data are both drawn."""
+        mean = self.asimov(x)
+        rows = mean.parameters
+        for kind, draw in ((GAUSSIAN, rng.normal), (POISSON, lambda counts, _: rng.poisson(counts))):
+            chosen = (rows["constraint"] == kind) & ~rows["fixed"]
+            rows["auxiliary"][chosen] = draw(rows["auxiliary"][chosen], rows["scale"][chosen])
+        return replace(mean, observed=rng.poisson(mean.observed).astype(float))
+
+    def fixing(self, parameter: int, value: float, start: Array) -> Self:
+        """With one parameter held at a value, and the others starting from `start`."""
+        parameters = self.parameters.copy()
+        parameters["start"] = start
+        parameters["start"][parameter], parameters["fixed"][parameter] = value, True
+        return replace(self, parameters=parameters)
+
+
+def _by_bin(factors: Array, nominal: Array) -> tuple[Array, Array]:
+    terms, width = nominal.shape[-1], factors.shape[-1]
+    factors = np.broadcast_to(factors, (*nominal.shape, width)).reshape(-1, terms, width)
+    return np.require(factors, np.int64, "CW"), np.require(nominal.reshape(-1, terms), float, "CW")
+
+
+@kernel
+def _packed(factors: Array, nominal: Array) -> tuple[Array, Array, Array, Array]:
+    """The offsets, terms and uses of a `Likelihood`, without the empty terms and absent factors."""
+    bin_offsets, term_offsets = np.zeros(len(nominal) + 1, np.int64), np.zeros(nominal.size + 1, np.int64)
+    kept, uses = np.empty(nominal.size), np.empty(factors.size, np.int64)
+    terms, used = 0, 0
+    for b in range(nominal.shape[0]):
+        for t in range(nominal.shape[1]):
+            if nominal[b, t] > 0:
+                for k in range(factors.shape[2]):
+                    uses[used] = factors[b, t, k]
+                    used += factors[b, t, k] >= 0
+                kept[terms], term_offsets[terms + 1] = nominal[b, t], used
+                terms += 1
+        bin_offsets[b + 1] = terms
+    return bin_offsets, kept[:terms], term_offsets[: terms + 1], uses[:used]

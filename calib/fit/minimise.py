@@ -1,0 +1,89 @@
+"""Minimising a likelihood: Newton's method on the analytic Hessian, and MIGRAD where that is not enough."""
+
+from typing import NamedTuple
+
+import numpy as np
+from iminuit import Minuit
+from scipy.linalg.lapack import dposv
+
+from tagbed.calib.fit.likelihood import Likelihood
+from tagbed.core.tables import Array
+
+_CLOSE = 1e-7  # the estimated distance to the minimum of -ln L from which one more step is the last
+_STEPS, _HALVINGS = 100, 30
+_FLAT = 1e-9  # the least curvature, relative to the diagonal's, that a step divides by
+
+
+class Minimum(NamedTuple):
+    values: Array
+    nll: float
+    converged: bool
+
+
+def _step(gradient: Array, hessian: Array) -> Array:
+    """Newton's step. Directions that curve downward count as curving upward, so that it always descends."""
+    _, step, failed = dposv(hessian, -gradient)
+    if not failed:
+        return np.asarray(step)
+    scale = np.sqrt(np.abs(hessian.diagonal()) + _FLAT)
+    curvatures, axes = np.linalg.eigh(hessian / np.outer(scale, scale))
+    return np.asarray(-axes @ (gradient / scale @ axes / np.maximum(np.abs(curvatures), _FLAT)) / scale)
+
+
+def newton(likelihood: Likelihood) -> Minimum:
+    """Descend from the parameters' start, holding those that the gradient presses against a bound."""
+    rows = likelihood.parameters
+    x, movable = rows["start"].copy(), ~rows["fixed"]
+    lower, upper = np.where(movable, rows["lower"], x), np.where(movable, rows["upper"], x)
+    nll, gradient, hessian = likelihood.derivatives(x)
+    for _ in range(_STEPS):
+        free = np.flatnonzero(np.where(gradient > 0, x > lower, x < upper) & movable & hessian.any(axis=0))
+        step = np.zeros(len(x))
+        if len(free):
+            step[free] = _step(gradient[free], hessian[free][:, free])
+        # A parameter on which -ln L depends linearly belongs at a bound.
+        straight = movable & ~hessian.any(axis=0) & (np.abs(gradient) > _CLOSE)
+        step = np.where(straight, np.where(gradient > 0, lower, upper) - x, step)
+        distance = -gradient @ step / 2
+        if distance < _CLOSE:
+            return Minimum(np.clip(x + step, lower, upper), nll - distance, True)
+        for _ in range(_HALVINGS):
+            trial = np.clip(x + step, lower, upper)
+            found = likelihood.derivatives(trial)
+            if found[0] < nll:
+                break
+            step /= 2
+        else:
+            break
+        x, (nll, gradient, hessian) = trial, found
+    return Minimum(x, nll, False)
+
+
+def migrad(likelihood: Likelihood, start: Array) -> Minimum:
+    """MIGRAD, given the analytic derivatives."""
+    rows = likelihood.parameters
+    curvature = np.abs(likelihood.derivatives(start)[2].diagonal())
+    minuit = Minuit(likelihood.nll, start, grad=likelihood.gradient)
+    minuit.errordef, minuit.strategy, minuit.tol = Minuit.LIKELIHOOD, 0, 1e-3
+    minuit.errors = 1 / np.sqrt(np.maximum(curvature, 1.0))
+    for p, row in enumerate(rows):
+        minuit.fixed[p] = row["fixed"] or curvature[p] == 0
+        if not row["fixed"]:
+            minuit.limits[p] = row["lower"], row["upper"]
+    if minuit.nfit == 0:
+        return Minimum(start, likelihood.nll(start), True)
+    minuit.migrad()
+    values = np.array(minuit.values)
+    return Minimum(values, likelihood.nll(values), minuit.valid)
+
+
+def minimise(likelihood: Likelihood) -> Minimum:
+    """The minimum, quickly enough for pseudo-experiments and scans."""
+    found = newton(likelihood)
+    return found if found.converged else migrad(likelihood, found.values)
+
+
+def fitted_values(likelihood: Likelihood) -> Array:
+    """The parameters at the minimum, or NaN if none was found."""
+    found = minimise(likelihood)
+    return found.values if found.converged else np.full(len(found.values), np.nan)
