@@ -119,7 +119,9 @@ class Fit:
             return _root_of_q(profile(value), self.best) - sigmas
 
         centre, step = float(self.best.values[p]), sigmas * self._step(p)
-        return _crossing(excess, centre, -step, float(row["lower"])), _crossing(excess, centre, step, float(row["upper"]))
+        return _crossing(excess, centre, -step, float(row["lower"])), _crossing(
+            excess, centre, step, float(row["upper"])
+        )
 
     @cached_property
     def pulls(self) -> dict[str, tuple[float, float]]:

@@ -231,7 +231,9 @@ class Likelihood:
         kind = self.parameters["constraint"]
         counts = np.concatenate([self.observed, self.parameters["auxiliary"][kind == POISSON]])
         widths = self.parameters["scale"][kind == GAUSSIAN]
-        constant = np.sum(counts - xlogy(counts, counts) + gammaln(counts + 1)) + np.log(2 * np.pi * widths**2).sum() / 2
+        constant = (
+            np.sum(counts - xlogy(counts, counts) + gammaln(counts + 1)) + np.log(2 * np.pi * widths**2).sum() / 2
+        )
         return float(2 * (self.nll(x) + constant))
 
     def asimov(self, x: Array) -> Self:

@@ -62,8 +62,12 @@ def newton(likelihood: Likelihood) -> Minimum:
 def migrad(likelihood: Likelihood, start: Array) -> Minimum:
     """MIGRAD, given the analytic derivatives."""
     rows = likelihood.parameters
-    curvature = np.abs(likelihood.derivatives(start)[2].diagonal())
-    minuit = Minuit(likelihood.nll, start, grad=likelihood.gradient)
+
+    def curvatures(x: Array) -> Array:
+        return likelihood.derivatives(x)[2].diagonal()
+
+    curvature = np.abs(curvatures(start))
+    minuit = Minuit(likelihood.nll, start, grad=likelihood.gradient, g2=curvatures)
     minuit.errordef, minuit.strategy, minuit.tol = Minuit.LIKELIHOOD, 0, 1e-3
     minuit.errors = 1 / np.sqrt(np.maximum(curvature, 1.0))
     for p, row in enumerate(rows):

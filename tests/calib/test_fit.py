@@ -135,7 +135,9 @@ def test_a_deficit_is_limited_against_no_signal_whatever_the_lower_bound():
 
 
 def test_pseudo_experiments_have_standard_pulls():
-    model = read_workspace(counting([300.0, 30.0], [1e3, 1e3], [0, 0], errors=[30, 30], normalisations={"n": (0.9, 1.1)}))
+    model = read_workspace(
+        counting([300.0, 30.0], [1e3, 1e3], [0, 0], errors=[30, 30], normalisations={"n": (0.9, 1.1)})
+    )
     rng, truth = np.random.default_rng(1), model.likelihood.parameters["start"]
     error = np.sqrt(np.linalg.inv(model.likelihood.asimov(truth).derivatives(truth)[2]).diagonal())
     pulls = np.array([(minimise(model.likelihood.fluctuated(truth, rng)).values - truth) / error for _ in range(500)])
