@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from tagbed.chain import OPTIONAL
 from tagbed.core.errors import InputError, choose
 from tagbed.core.executor import Item
 from tagbed.core.random import ROLES, Role
@@ -16,7 +17,7 @@ from tagbed.inputs import InputFile, from_input
 from tagbed.production import Sample, check_event_count, generated, simulated
 from tagbed.progress import progress
 from tagbed.reco.truth.jets import truth_jets
-from tagbed.settings import resolve
+from tagbed.settings import Distortion, resolve
 from tagbed.sim.generator import PROCESSES
 from tagbed.taggers.registry import DEFAULT_TAGGERS, Tagger, find_tagger
 from tagbed.workers import LocalExecutor
@@ -24,7 +25,8 @@ from tagbed.workers import LocalExecutor
 if TYPE_CHECKING:
     import awkward as ak
 
-OPTIONAL_TABLES = ("particles", "hits", "tracks", "jet_tracks")
+# The setting that makes each further jet collection.
+_SWITCHES = {"fat_jets": "reco.fat_jets", "subjets": "reco.fat_jets", "track_jets": "reco.track_jets"}
 
 FilePath = str | PathLike[str]
 
@@ -55,7 +57,7 @@ def simulate(
     keep: Iterable[str] = (),
     taggers: Iterable[str | Tagger] | None = None,
     role: str = "mc",
-    distortion: FilePath | Mapping[str, Any] | None = None,
+    distortion: Distortion | None = None,
     settings: Mapping[str, Any] | None = None,
     workers: int | None = None,
     out: FilePath | None = None,
@@ -63,9 +65,9 @@ def simulate(
 ) -> "ak.Array | None":
     """Reconstructed and tagged events of a `process`, or of an `input` HepMC or Les Houches file.
 
-    Of a file, all events are taken unless `events` is given. `keep` adds any of particles, hits, tracks and
-    jet_tracks. `distortion` defaults to "realistic" for the role "data", and to "none" otherwise. `settings` holds
-    dotted keys, as `tagbed list settings` shows them.
+    Of a file, all events are taken unless `events` is given. `keep` adds any of particles, hits, tracks,
+    jet_tracks, fat_jets (with their subjets) and track_jets. `distortion` defaults to "realistic" for the role
+    "data", and to "none" otherwise. `settings` holds dotted keys, as `tagbed list settings` shows them.
 
     With `out`, nothing is returned: the events are streamed to that sample file, in bounded memory.
     """
@@ -81,9 +83,11 @@ def simulate(
     if distortion is None:
         distortion = "realistic" if role == "data" else "none"
     resolved = resolve(detector, pileup, settings or {}, role, distortion)
-    tables = [choose("table to keep", name, OPTIONAL_TABLES) for name in _listed(keep)]
+    tables = [choose("table to keep", name, [*OPTIONAL, *_SWITCHES]) for name in _listed(keep)]
     wanted = DEFAULT_TAGGERS if taggers is None else taggers
-    found = [find_tagger(tagger, resolved.detector.name) for tagger in _listed(wanted)]
+    found = [find_tagger(tagger, resolved.detector.base) for tagger in _listed(wanted)]
+    asked_for = {*tables, *(tagger.collection for tagger in found)}
+    resolved = resolved.changed({switch: True for name, switch in _SWITCHES.items() if name in asked_for})
     executor = LocalExecutor(workers)
 
     file = None if input is None else InputFile(Path(input), events)

@@ -13,6 +13,7 @@ from functools import cache, partial
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -21,9 +22,11 @@ from platformdirs import user_cache_path
 from tagbed.core.compile import stage_folder
 from tagbed.core.errors import InputError, choose
 from tagbed.core.executor import Executor
+from tagbed.core.schema.collections import table_name
 from tagbed.core.tables import Array, Batch, Table, concatenate, take_events
 from tagbed.formats.samples import UnreadableFileError, open_sample, weight_factor, with_weights_scaled, write_sample
-from tagbed.production import Sample, check_event_count, scores, simulated
+from tagbed.hooks import Distort
+from tagbed.production import Sample, check_event_count, scores, simulated, tagger_tables
 from tagbed.progress import progress, say
 from tagbed.sim.generator import PROCESSES
 from tagbed.taggers.registry import Tagger
@@ -39,6 +42,12 @@ _LIBRARIES = ("numba", "numpy", "particle", "scipy")
 def cache_folder() -> Path:
     """Where samples are kept: TAGBED_CACHE, or else below the user's cache folder."""
     return Path(os.environ.get("TAGBED_CACHE") or user_cache_path("tagbed") / "samples").expanduser()
+
+
+@cache
+def _scratch_folder(distort: Distort) -> TemporaryDirectory[str]:
+    """No hash tells what a function does, so its samples are kept only until the process ends."""
+    return TemporaryDirectory(prefix="tagbed-")
 
 
 @cache
@@ -65,9 +74,9 @@ def cached_events(
 ) -> Batch:
     """Events number 0 to `events` - 1 of a sample, simulated only as far as the cache lacks them.
 
-    The batch holds "events", the `tables`, and with `taggers` their "scores". `select` is shown those tables a few
-    thousand events at a time, and says which events to keep. Weights are in pb, and sum to the cross section over
-    all events, selected or not.
+    The batch holds "events", the `tables`, and with `taggers` of one collection their scores. `select` is shown those
+    tables a few thousand events at a time, and says which events to keep. Weights are in pb, and sum to the cross
+    section over all events, selected or not.
     """
     check_event_count(events)
     blocks = [range(start, min(start + BLOCK_EVENTS, events)) for start in range(0, events, BLOCK_EVENTS)]
@@ -80,7 +89,7 @@ def cached_events(
         for block in blocks:
             batch = with_weights_scaled(entry.read(block, list(dict.fromkeys(["events", *tables]))), factor)
             if taggers:
-                batch["scores"] = entry.read_scores(block, taggers)
+                batch[table_name(taggers[0].collection, "scores")] = entry.read_scores(block, taggers)
             kept.append(batch if select is None else take_events(batch, select(batch)))
     return concatenate(kept)
 
@@ -91,7 +100,8 @@ class _Entry:
     def __init__(self, sample: Sample, executor: Executor) -> None:
         self._sample, self._executor = sample, executor
         self._name = f"{choose('process', sample.process, PROCESSES)}-{sample.role}"
-        self._folder = cache_folder() / f"{self._name}-{_hash([sample.description, code_fingerprint()])}"
+        root = Path(_scratch_folder(sample.settings.distort).name) if sample.settings.distort else cache_folder()
+        self._folder = root / f"{self._name}-{_hash([sample.description, code_fingerprint()])}"
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -156,7 +166,7 @@ class _Entry:
         if _length(path) >= len(block):
             with suppress(UnreadableFileError):
                 return _read(path, ["scores"], len(block))["scores"]
-        inputs = self.read(block, list(dict.fromkeys(["jets", *tagger.tables])))
+        inputs = self.read(block, tagger_tables(tagger))
         shares = np.array_split(np.arange(len(block)), min(self._executor.workers, len(block)))
         parts = self._executor.map(partial(scores, [tagger]), (take_events(inputs, share) for share in shares))
         table = Table.concatenate(list(parts))

@@ -1,22 +1,26 @@
 """The stages from particles to objects, in order. This is the only place where truth and reconstruction meet."""
 
-from collections.abc import Callable, Collection
-from functools import lru_cache, partial
+from collections.abc import Callable, Collection, Mapping
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
+from tagbed import hooks
 from tagbed.core.random import Role, event_keys
-from tagbed.core.schema.objects import CROSSING, CROSSING_LABELS
+from tagbed.core.schema.collections import COLLECTIONS, table_name
+from tagbed.core.schema.objects import CROSSING, CROSSING_LABELS, JETS
 from tagbed.core.schema.tagging import JET_TRACK_LABELS
 from tagbed.core.tables import Array, Batch, Table, concatenate, take_events
 from tagbed.detector.card import Card
 from tagbed.detector.collisions import PileupPool, place_collisions
 from tagbed.detector.miscalibration import jet_energy_factors
 from tagbed.detector.response import respond
-from tagbed.reco.objects import analysis_objects, corrected_jets, start_event
+from tagbed.reco import jet_collections
+from tagbed.reco.event import reconstruct_event
+from tagbed.reco.objects import analysis_objects
 from tagbed.reco.tracks import fit_candidates
 from tagbed.reco.truth.jet_labels import MATCHED_PT_MIN, jet_labels, labelling_hadrons
-from tagbed.reco.truth.jets import truth_jets
+from tagbed.reco.truth.jets import PT_MIN, RADIUS, truth_jets
 from tagbed.reco.truth.track_finding import find_tracks
 from tagbed.reco.truth.track_labels import track_labels
 from tagbed.settings import Settings
@@ -28,14 +32,18 @@ OPTIONAL = {
     "particles": ("particles",),
     "hits": ("hits", "cells", "muon_stubs"),
     "tracks": ("tracks", "track_labels"),
-    "jet_tracks": ("jet_tracks", "jet_track_labels", "jet_vertices"),
+    "jet_tracks": tuple(
+        table_name(collection, table)
+        for collection in COLLECTIONS
+        for table in ("jet_tracks", "jet_track_labels", "jet_vertices")
+    ),
 }
 
-Distort = Callable[[Batch], Batch]
+# The random keys of some event numbers for a named step.
+Keys = Callable[[Array, str], Array]
 
 # Collisions that go through the detector at a time, so that their hits stay in the processor's cache.
 _COLLISIONS_AT_A_TIME = 300
-_TRUTH_JET_RADIUS, _TRUTH_JET_PT_MIN = 0.4, 20.0
 
 
 @lru_cache(maxsize=2)
@@ -44,88 +52,82 @@ def _pool(size: int, seed: int, role: Role, generator: GeneratorSettings, card: 
     return PileupPool(size, lambda numbers: generate("minbias", -1 - numbers, seed, role, generator)["particles"], card)
 
 
-def _track(
-    batch: Batch,
-    keys: Callable[..., Array],
-    pool: PileupPool,
-    settings: Settings,
-    keep: Collection[str],
-    distort: Distort | None,
-) -> Batch:
+def _track(batch: Batch, keys: Keys, pool: PileupPool, settings: Settings, keep: Collection[str]) -> Batch:
     """From the collisions of a few events to their tracks, cells and stubs."""
-    card, conditions, events = settings.detector, settings.conditions, batch["events"]
-    signals = respond(batch["particles"], pool, batch["collisions"], partial(keys, events["number"]), card, conditions)
-    if distort is not None:
-        signals["hits"] = distort({"events": events, "hits": signals["hits"]})["hits"]
+    card, conditions, own_keys = settings.detector, settings.conditions, partial(keys, batch["events"]["number"])
+    signals = respond(batch["particles"], pool, batch["collisions"], own_keys, card, conditions)
+    if settings.distort:
+        recorded = {name: signals[name] for name in OPTIONAL["hits"]}
+        signals = hooks.without_lost_hits(signals, hooks.apply(settings.distort, "hits", recorded, own_keys("hits")))
     candidates, sources = find_tracks(signals, card, conditions)
-    tracks, kept = fit_candidates(candidates, signals["hits"], card)
+    tracks, fitted = fit_candidates(candidates, signals["hits"], card)
     made = {"tracks": tracks} | {name: signals[name] for name in OPTIONAL["hits"] if name != "hits" or name in keep}
-    if "tracks" in keep or "jet_tracks" in keep:
-        made["track_labels"] = track_labels(
-            Table(sources[kept], tracks.offsets),
-            signals["trajectories"],
-            batch["particles"],
-            batch["crossing_labels"],
-            card.tracker.field,
-        )
+    if settings.distort or "tracks" in keep or "jet_tracks" in keep:
+        truth = signals["trajectories"], batch["particles"], batch["crossing_labels"]
+        made["track_labels"] = track_labels(Table(sources[fitted], tracks.offsets), *truth, card.tracker.field)
+    if settings.distort:
+        shown = {name: made[name] for name in OPTIONAL["tracks"]}
+        spared = hooks.apply(settings.distort, "tracks", shown, own_keys("tracks"))
+        made |= {name: table.where(spared) for name, table in shown.items()}
     return made
 
 
 def _crossing_labels(collisions: Table) -> Table:
     rows, hard = np.empty(collisions.n_events, CROSSING_LABELS.dtype), collisions.rows[collisions.offsets[:-1]]
-    rows["n_pileup"], rows["true_x"], rows["true_y"], rows["true_z"] = (
-        collisions.counts - 1,
-        hard["x"],
-        hard["y"],
-        hard["z"],
-    )
+    rows["n_pileup"] = collisions.counts - 1
+    rows[["true_x", "true_y", "true_z"]] = hard[["x", "y", "z"]]
     return Table.per_event(rows)
 
 
-def reconstruct(
-    batch: Batch,
-    source: str,
-    seed: int,
-    role: Role,
-    settings: Settings,
-    keep: Collection[str] = (),
-    distort: Distort | None = None,
+def _labels(
+    made: Batch, collections: Mapping[str, jet_collections.Collection], hadrons: Table, flavours: Array
 ) -> Batch:
-    """The objects and labels of the events in "events" and "particles". `source` keys their random streams."""
-    card, particles, numbers = settings.detector, batch["particles"], batch["events"]["number"]
-    keys = partial(event_keys, seed, role, source)
+    """The truth jets, and the labels of each collection's jets and, if tracks have labels, of their tracks."""
+    particle_jets = cache(lambda radius: truth_jets(made["particles"], radius, MATCHED_PT_MIN))
+    labels = {"truth_jets": particle_jets(RADIUS).where(particle_jets(RADIUS)["pt"] > PT_MIN)}
+    for name, collection in collections.items():
+        jets, of_ghost = made[name].as_dtype(JETS.dtype), collection.found.of_ghost
+        labels[table_name(name, "jet_labels")] = jet_labels(
+            jets, hadrons, flavours, of_ghost, made["particles"], particle_jets(collection.radius)
+        )
+        if "track_labels" in made:
+            of_tracks, in_jets = made["track_labels"], made[table_name(name, "jet_tracks")]
+            rows = of_tracks.rows.take(of_tracks.rows_of(in_jets["track"], in_jets))
+            labels[table_name(name, "jet_track_labels")] = Table(rows, in_jets.offsets).as_dtype(JET_TRACK_LABELS.dtype)
+    return labels
+
+
+def reconstruct(batch: Batch, source: str, seed: int, role: Role, settings: Settings, keep: Collection[str]) -> Batch:
+    """The batch with its objects and labels. `source` keys their random streams.
+
+    It has the jets' tracks and vertices whatever `keep` says, for the taggers; `kept` then drops what is not wanted.
+    """
+    card, numbers, keys = settings.detector, batch["events"]["number"], partial(event_keys, seed, role, source)
     collisions, mean_pileup = place_collisions(keys(numbers, "collisions"), card, settings.pileup, settings.conditions)
-    made = {"particles": particles, "crossing_labels": _crossing_labels(collisions)}
+    made = batch | {"crossing_labels": _crossing_labels(collisions)}
 
     pool = _pool(settings.pileup.pool, seed, role, settings.generator, card)
     pool.holding(collisions["source"][collisions["source"] >= 0])
-    inputs = made | {"events": batch["events"], "collisions": collisions}
+    inputs = {name: made[name] for name in ("events", "particles", "crossing_labels")} | {"collisions": collisions}
     size = max(1, round(_COLLISIONS_AT_A_TIME / (5 + len(collisions) / len(numbers))))
     parts = (take_events(inputs, slice(first, first + size)) for first in range(0, len(numbers), size))
-    made |= concatenate(_track(part, keys, pool, settings, keep, distort) for part in parts)
+    made |= concatenate(_track(part, keys, pool, settings, keep) for part in parts)
 
-    event = start_event(made, made["tracks"], card)
-    hadrons, flavours = labelling_hadrons(particles)
-    factors = partial(jet_energy_factors, keys(numbers, "jet energies"), settings.conditions)
-    found, rho = corrected_jets(event, hadrons, settings.reco, factors)
-    made |= analysis_objects(event, found, settings.reco.jet_radius)
-    crossing = np.empty(len(numbers), CROSSING.dtype)
-    crossing["mean_pileup"], crossing["rho"] = mean_pileup, rho
-    made["crossing"] = Table.per_event(crossing)
+    def energy_factors(collection: str, jets: Table) -> Array:
+        return jet_energy_factors(keys(numbers, f"energies of {collection}"), settings.conditions, jets)
 
-    particle_jets = {
-        radius: truth_jets(particles, radius, MATCHED_PT_MIN)
-        for radius in {_TRUTH_JET_RADIUS, settings.reco.jet_radius}
-    }
-    made["truth_jets"] = particle_jets[_TRUTH_JET_RADIUS].where(
-        particle_jets[_TRUTH_JET_RADIUS]["pt"] > _TRUTH_JET_PT_MIN
-    )
-    made["jet_labels"] = jet_labels(
-        found.jets, hadrons, flavours, found.of_ghost.rows, particles, particle_jets[settings.reco.jet_radius]
-    )
-    if "jet_tracks" in keep:
-        labels, in_jets = made["track_labels"], made["jet_tracks"]
-        rows = labels.rows.take(labels.rows_of(in_jets["track"], in_jets))
-        made["jet_track_labels"] = Table(rows, in_jets.offsets).as_dtype(JET_TRACK_LABELS.dtype)
+    event = reconstruct_event(made["tracks"], made["cells"], made["muon_stubs"], card)
+    hadrons, flavours = labelling_hadrons(made["particles"])
+    collections, rho = jet_collections.jet_collections(event, hadrons, settings.reco, energy_factors)
+    made |= analysis_objects(event, collections)
+    made["crossing"] = Table.from_columns({"mean_pileup": mean_pileup, "rho": rho}).as_dtype(CROSSING.dtype)
+    made |= _labels(made, collections, hadrons, flavours)
+    if settings.distort:
+        hooks.apply(settings.distort, "events", made, keys(numbers, "events"))
+    return made
+
+
+def kept(batch: Batch, keep: Collection[str]) -> Batch:
+    """The batch without the optional tables that `keep` does not name."""
     unwanted = {name for option, names in OPTIONAL.items() if option not in keep for name in names}
-    return {name: table for name, table in made.items() if name not in unwanted}
+    return {name: table for name, table in batch.items() if name not in unwanted}

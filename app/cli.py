@@ -81,7 +81,10 @@ def simulate(
     detector: Annotated[str, Option(metavar="NAME|CARD.toml", help="See `list detectors`.")] = "cms2016",
     pileup: Annotated[float | None, Option(metavar="MEAN", help="Pileup collisions.  [default: 25]")] = None,
     keep: Annotated[
-        str, Option(metavar="TABLE,...", help="Also store any of particles, hits, tracks and jet_tracks.")
+        str,
+        Option(
+            metavar="TABLE,...", help="Also store any of particles, hits, tracks, jet_tracks, fat_jets and track_jets."
+        ),
     ] = "",
     taggers: Annotated[str | None, Option(metavar="NAME,...", help="Scores to store. See `list taggers`.")] = None,
     role: Annotated[

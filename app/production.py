@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 import tagbed
-from tagbed.chain import reconstruct
+from tagbed.chain import kept, reconstruct
 from tagbed.core.errors import InputError
 from tagbed.core.random import Role
+from tagbed.core.schema.collections import as_jets, table_name
 from tagbed.core.tables import Batch, Table
 from tagbed.settings import Settings
 from tagbed.sim.generator import generate
@@ -36,12 +37,12 @@ class Sample:
             "role": self.role,
             "settings": self.settings.model_dump(mode="json"),
             "version": tagbed.__version__,
-        }
+        } | ({"distort": getattr(self.settings.distort, "__name__", "callable")} if self.settings.distort else {})
 
     @property
     def batch_size(self) -> int:
         """Events in one task: enough to hide its overhead, and about the same memory at any pileup."""
-        return max(1, round(5000 / (25 + self.settings.pileup)))
+        return max(1, round(5000 / (25 + max(mean for mean, _ in self.settings.pileup.distribution))))
 
     def batches(self, start: int, stop: int) -> Iterator[range]:
         """The event numbers of each task."""
@@ -62,11 +63,11 @@ def generated(sample: Sample, numbers: range) -> Batch:
 
 def reconstructed(sample: Sample, keep: Sequence[str], taggers: Sequence[Tagger], collisions: Batch) -> Batch:
     """The objects and scores of these collisions, with the optional tables named in `keep`."""
-    batch = {name: table for name, table in collisions.items() if name in ("events", "variations")}
-    batch |= reconstruct(collisions, sample.process, sample.seed, sample.role, sample.settings, (*keep, "jet_tracks"))
-    if taggers:
-        batch["scores"] = scores(taggers, batch)
-    return {name: table for name, table in batch.items() if name != "jet_tracks" or name in keep}
+    batch = reconstruct(collisions, sample.process, sample.seed, sample.role, sample.settings, keep)
+    for collection in dict.fromkeys(tagger.collection for tagger in taggers):
+        own = [tagger for tagger in taggers if tagger.collection == collection]
+        batch[table_name(collection, "scores")] = scores(own, batch)
+    return kept(batch, keep)
 
 
 def simulated(sample: Sample, keep: Sequence[str], taggers: Sequence[Tagger], numbers: range) -> Batch:
@@ -74,7 +75,13 @@ def simulated(sample: Sample, keep: Sequence[str], taggers: Sequence[Tagger], nu
     return reconstructed(sample, keep, taggers, generated(sample, numbers))
 
 
+def tagger_tables(tagger: Tagger) -> list[str]:
+    """The tables that a tagger reads, by their names for its collection."""
+    return [table_name(tagger.collection, name) for name in dict.fromkeys(("jets", *tagger.tables))]
+
+
 def scores(taggers: Sequence[Tagger], batch: Batch) -> Table:
-    """One column for each tagger, which is shown its inputs and nothing else."""
-    columns = {tagger.name: tagger.score({name: batch[name] for name in tagger.tables}) for tagger in taggers}
-    return Table.from_columns(columns, batch["jets"].offsets)
+    """One column for each tagger of one collection. Each is shown its inputs, named as for "jets", and nothing else."""
+    tables = as_jets(batch, taggers[0].collection)
+    columns = {tagger.name: tagger.score({name: tables[name] for name in tagger.tables}) for tagger in taggers}
+    return Table.from_columns(columns, tables["jets"].offsets)

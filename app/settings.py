@@ -4,13 +4,16 @@ from collections.abc import Mapping
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+from pydantic import PrivateAttr
 
 from tagbed.core.errors import choose
 from tagbed.core.random import Role
 from tagbed.core.settings import Section, flatten, read_toml
 from tagbed.detector.card import Card, load_card
 from tagbed.detector.conditions import Conditions, Pileup
+from tagbed.hooks import Distort
 from tagbed.reco.settings import RecoSettings
 from tagbed.sim.settings import GeneratorSettings
 
@@ -21,6 +24,9 @@ DISTORTIONS = {
     "realistic": "detector, and generator physics, jet energies and pileup moved within their uncertainties",
 }
 
+# A name, a TOML file, dotted keys, or a function.
+Distortion = str | PathLike[str] | Mapping[str, Any] | Distort
+
 _SIDES = ("mc", "data")
 
 
@@ -30,6 +36,17 @@ class Settings(Section):
     pileup: Pileup = Pileup()
     conditions: Conditions = Conditions()
     reco: RecoSettings = RecoSettings()
+    _distort: Distort | None = PrivateAttr(None)
+
+    @property
+    def distort(self) -> Distort | None:
+        """The user's own function that changes hits, tracks or weights, if there is one."""
+        return self._distort
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        copy = super().changed(changes)
+        copy._distort = self._distort
+        return copy
 
 
 def distortion_changes(distortion: str | PathLike[str] | Mapping[str, Any]) -> dict[str, Any]:
@@ -50,7 +67,7 @@ def resolve(
     pileup: float | None = None,
     changes: Mapping[str, Any] | None = None,
     role: Role = "mc",
-    distortion: str | PathLike[str] | Mapping[str, Any] = "none",
+    distortion: Distortion = "none",
 ) -> Settings:
     """One side's settings. Later ones win: the card, changes for both sides, the distortion, changes for this side.
 
@@ -64,5 +81,9 @@ def resolve(
         side, _, rest = key.partition(".")
         place, name = (sided[side.lower()], rest) if side.lower() in _SIDES else (shared, key)
         place["pileup.mean" if name.lower() == "pileup" else name] = value
-    common = Settings(detector=card, reco=reco).changed(shared | distortion_changes(distortion))
+    common = Settings(detector=card, reco=reco).changed(shared)
+    if callable(distortion):
+        common._distort = distortion
+    else:
+        common = common.changed(distortion_changes(distortion))
     return {side: common.changed(own) for side, own in sided.items()}.get(role, common)

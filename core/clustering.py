@@ -76,12 +76,19 @@ def _enter(tournament: Array, slot: int, value: int) -> None:
         node >>= np.uint64(1)
 
 
+@inline
+def _pruned(a: Momentum, b: Momentum, z_cut: float) -> Momentum:
+    harder, softer = (a, b) if kinematics.pt(a) > kinematics.pt(b) else (b, a)
+    return harder if kinematics.pt(softer) < z_cut * kinematics.pt(kinematics.add(a, b)) else kinematics.add(a, b)
+
+
 @kernel
-def merge_tree(momenta: Array, radius: float, power: int) -> tuple[Array, Array]:
+def merge_tree(momenta: Array, radius: float, power: int, z_cut: float, r_cut: float) -> tuple[Array, Array]:
     """Cluster rows of (E, px, py, pz), at most a million.
 
     Returns every node's momentum, the inputs first and then each merger in order, and the node that each was merged
-    into, or -1 for a jet.
+    into, or -1 for a jet. A `z_cut` above 0 prunes (Ellis, Vermilion and Walsh, PRD 80 (2009) 051501): a merger wider
+    than `r_cut` leaves out the momentum of a branch with less than that share of their pT.
     """
     n = len(momenta)
     nodes, child = np.empty((2 * n, 4)), np.empty(2 * n, np.int64)
@@ -117,7 +124,10 @@ def merge_tree(momenta: Array, radius: float, power: int) -> tuple[Array, Array]
                     child[node_at[slot]] = -1
                 else:
                     child[node_at[slot]] = child[node_at[other]] = n_nodes
-                    p = kinematics.add(vector_at(nodes, node_at[slot]), vector_at(nodes, node_at[other]))
+                    a, b = vector_at(nodes, node_at[slot]), vector_at(nodes, node_at[other])
+                    p = kinematics.add(a, b)
+                    if z_cut > 0.0 and kinematics.delta_r2(y[slot], phi[slot], y[other], phi[other]) > r_cut * r_cut:
+                        p = _pruned(a, b, z_cut)
                     put_vector(nodes, n_nodes, p)
                     merged_y = min(max(kinematics.rapidity(p), min(y[slot], y[other])), max(y[slot], y[other]))
                     if _strip(merged_y, radius) != _strip(y[slot], radius):
@@ -148,7 +158,7 @@ def insert_falling(order: Array, count: int, index: int, values: Array) -> None:
 @kernel
 def cluster(momenta: Array, radius: float, power: int, pt_min: float) -> tuple[Array, Array]:
     """The jets above pt_min as rows of (E, px, py, pz) in falling pT, and for each input its jet or -1."""
-    nodes, child = merge_tree(momenta, radius, power)
+    nodes, child = merge_tree(momenta, radius, power, 0.0, 0.0)
     order, pts, n_jets = np.empty(len(nodes), np.int64), np.empty(len(nodes)), 0
     for node in range(len(nodes)):
         pts[node] = kinematics.pt(vector_at(nodes, node))

@@ -90,6 +90,10 @@ class Table:
         rows: Array = pointers + np.repeat(self.offsets[:-1], owner.counts)
         return rows
 
+    def looked_up(self, values: Array, pointers: "Table", missing: Any) -> Array:
+        """For each row of a table of pointers into this one, the value at that row, or `missing` for -1."""
+        return np.append(values, missing)[np.where(pointers.rows < 0, -1, self.rows_of(pointers.rows, pointers))]
+
     def take_events(self, events: Array | slice) -> "Table":
         """The events picked by a mask, indices or a slice."""
         counts = self.counts[events]

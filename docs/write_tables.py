@@ -21,10 +21,13 @@ def section(layout: Layout) -> str:
     collection = collection_of(layout.name)
     place = "events" if collection == "events" else f"events.{collection}"
     lines = [f"## {layout.name}", "", layout.meaning, "", f"In Python: `{place}`.{' Truth.' * layout.truth}"]
-    if layout.columns:
+    shared = len(LAYOUTS[layout.like].columns) if layout.like else 0
+    if layout.like:
+        lines[-1] += f" It has the columns of [{layout.like}](#{layout.like})."
+    if layout.columns[shared:]:
         lines += ["", "| Column | Type | Unit | Meaning |", "|---|---|---|---|"]
     fields = field_names([column.name for column in layout.columns])
-    for name, dtype, unit, meaning in layout.columns:
+    for name, dtype, unit, meaning in layout.columns[shared:]:
         label = f"`{name}`" if fields[name] == name else f"`{name}` (`{fields[name]}` in Python)"
         kind = np.dtype(dtype)
         cells = label, f"{kind.base}{list(kind.shape) or ''}", unit, meaning.replace("|", r"\|")

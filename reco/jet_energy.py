@@ -33,12 +33,16 @@ class JetCorrection:
     def _eta_bins(eta: Array) -> Array:
         return np.searchsorted(ETA_EDGES[1:-1], np.abs(eta))
 
-    def corrected_pt(self, raw_pt: Array, eta: Array, rho: Array, radius: float) -> Array:
-        bins = self._eta_bins(eta)
-        pt: Array = np.maximum(raw_pt - np.take(self.offsets, bins) * rho * math.pi * radius**2, 1e-3)
-        for k, (nodes, factors) in enumerate(zip(self.nodes, self.factors, strict=True)):
-            pt[bins == k] *= np.interp(pt[bins == k], nodes, factors)
+    def without_pileup(self, raw_pt: Array, eta: Array, rho: Array, radius: float) -> Array:
+        pt: Array = np.maximum(raw_pt - np.take(self.offsets, self._eta_bins(eta)) * rho * math.pi * radius**2, 1e-3)
         return pt
+
+    def factor(self, pt: Array, eta: Array) -> Array:
+        """For jets that have this pT without pileup."""
+        bins, result = self._eta_bins(eta), np.empty(len(pt))
+        for k, (nodes, factors) in enumerate(zip(self.nodes, self.factors, strict=True)):
+            result[bins == k] = np.interp(pt[bins == k], nodes, factors)
+        return result
 
     @classmethod
     def fitted(cls, raw_pt: Array, eta: Array, rho: Array, radius: float, true_pt: Array) -> Self:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tagbed.core import kinematics
 from tagbed.core.clustering import ANTI_KT, GHOST_SCALE, cluster, put_vector, vector_at
-from tagbed.core.compile import inline, kernel
+from tagbed.core.compile import inline, kernel, step
 from tagbed.core.schema.objects import JETS
 from tagbed.core.tables import Array, Row, Table
 
@@ -18,25 +18,41 @@ _PATCH_ROWS, _PATCH_COLUMNS, _RHO_ETA = 6, 8, 2.4
 
 
 @dataclass(frozen=True)
-class Clustering:
-    """Jets, and the jet in its event (or -1) of each constituent, of each track and of each further ghost."""
+class JetInputs:
+    """What is clustered: rows of (E, px, py, pz), and the row in its event (or -1) of each track and further ghost."""
 
-    jets: Table
-    of_constituent: Table
+    momenta: Table
+    is_ghost: Array
     of_track: Table
     of_ghost: Table
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """Jets, and for each input its jet in its event, or -1."""
+
+    inputs: JetInputs
+    jets: Table
+    jet_of: Table
+
+    @property
+    def of_track(self) -> Table:
+        """Each track's jet."""
+        return Table(self.jet_of.looked_up(self.jet_of.rows, self.inputs.of_track, -1), self.inputs.of_track.offsets)
+
+    @property
+    def of_ghost(self) -> Array:
+        """Each further ghost's jet."""
+        return self.jet_of.looked_up(self.jet_of.rows, self.inputs.of_ghost, -1)
 
     def selected(self, keep: Array) -> "Clustering":
         """The jets picked by a mask, in falling pT."""
         order = self.jets.sorted_within_events(-self.jets["pt"], keep)
         rows = self.jets.rows_of(order.rows, order)
-        place = np.full(len(self.jets) + 1, -1)
+        place = np.full(len(self.jets), -1)
         place[rows] = order.local_index
-        renumbered = (
-            Table(place[np.where(old.rows < 0, -1, self.jets.rows_of(old.rows, old))], old.offsets)
-            for old in (self.of_constituent, self.of_track, self.of_ghost)
-        )
-        return Clustering(Table(self.jets.rows.take(rows), order.offsets), *renumbered)
+        jet_of = Table(self.jets.looked_up(place, self.jet_of, -1), self.jet_of.offsets)
+        return Clustering(self.inputs, Table(self.jets.rows.take(rows), order.offsets), jet_of)
 
 
 @inline
@@ -46,40 +62,30 @@ def _ghost(direction: Row) -> kinematics.Momentum:
 
 
 @kernel
-def _find(
+def _gather(
     constituents: Array, offsets: Array, clustered: Array, flow: Array, flow_offsets: Array, track_offsets: Array,
-    associated: Array, ghosts: Array, ghost_offsets: Array, radius: float, pt_min: float,
+    associated: Array, tracks_are_constituents: bool, ghosts: Array, ghost_offsets: Array,
 ) -> tuple[Array, Array, Array, Array, Array]:  # fmt: skip
-    rows, starts = np.zeros(len(constituents), _JET), np.zeros(len(offsets), np.int64)
-    n_constituents, n_tracks = len(constituents), len(associated)
-    jet_of = np.full(n_constituents + n_tracks + len(ghosts), -1)
+    most = len(constituents) + len(associated) + len(ghosts)
+    momenta, is_ghost, starts = np.empty((most, 4)), np.ones(most, np.bool_), np.zeros(len(offsets), np.int64)
+    of_track, of_ghost, n = np.full(len(associated), -1), np.empty(len(ghosts), np.int64), 0
     for event in range(len(offsets) - 1):
-        most = offsets[event + 1] - offsets[event] + track_offsets[event + 1] - track_offsets[event]
-        most += ghost_offsets[event + 1] - ghost_offsets[event]
-        momenta, source, n = np.empty((most, 4)), np.empty(most, np.int64), 0
         for i in range(offsets[event], offsets[event + 1]):
             if clustered[i]:
                 put_vector(momenta, n, kinematics.momentum_of(constituents[i]))
-                source[n], n = i, n + 1
+                track = track_offsets[event] + i - offsets[event]
+                if tracks_are_constituents and track < track_offsets[event + 1] and associated[track]:
+                    of_track[track] = n - starts[event]
+                is_ghost[n], n = False, n + 1
         for i in range(track_offsets[event], track_offsets[event + 1]):
-            if associated[i]:
+            if associated[i] and of_track[i] < 0:
                 put_vector(momenta, n, _ghost(flow[flow_offsets[event] + i - track_offsets[event]]))
-                source[n], n = n_constituents + i, n + 1
+                of_track[i], n = n - starts[event], n + 1
         for i in range(ghost_offsets[event], ghost_offsets[event + 1]):
             put_vector(momenta, n, kinematics.scale(kinematics.momentum_of(ghosts[i]), GHOST_SCALE))
-            source[n], n = n_constituents + n_tracks + i, n + 1
-        jets, found = cluster(momenta[:n], radius, np.int64(ANTI_KT), pt_min)
-        for jet in range(len(jets)):
-            row = rows[starts[event] + jet]
-            kinematics.set_four_vector(row, vector_at(jets, jet))
-            row.raw_pt = row.pt
-        for i in range(n):
-            jet_of[source[i]] = found[i]
-            if found[i] >= 0 and source[i] < n_constituents:
-                rows[starts[event] + found[i]].n_constituents += 1
-        starts[event + 1] = starts[event] + len(jets)
-    end = n_constituents + n_tracks
-    return rows[: starts[-1]].copy(), starts, jet_of[:n_constituents], jet_of[n_constituents:end], jet_of[end:]
+            of_ghost[i], n = n - starts[event], n + 1
+        starts[event + 1] = n
+    return momenta[:n], starts, is_ghost[:n], of_track, of_ghost
 
 
 def track_rows(flow: Table, tracks: Table) -> Array:
@@ -87,33 +93,46 @@ def track_rows(flow: Table, tracks: Table) -> Array:
     return flow.rows_of(tracks.local_index, tracks)
 
 
-def find_jets(
-    constituents: Table,
-    clustered: Array,
-    flow: Table,
-    tracks: Table,
-    associated: Array,
-    ghosts: Table,
-    radius: float,
-    pt_min: float,
-) -> Clustering:
-    """Uncorrected anti-kt jets of the constituents that are `clustered`.
-
-    The tracks that are `associated` join a jet: as themselves where they are constituents, and else as ghosts.
-    """
-    rows = track_rows(flow, tracks)
-    as_themselves = clustered[rows] if constituents is flow else np.zeros(len(tracks), bool)
-    jets, starts, of_constituent, of_track, of_ghost = _find(
+def jet_inputs(
+    constituents: Table, clustered: Array, flow: Table, tracks: Table, associated: Array, ghosts: Table
+) -> JetInputs:
+    """The constituents that are `clustered`, and the tracks that are `associated`: as ghosts, unless they are those."""
+    momenta, starts, is_ghost, of_track, of_ghost = _gather(
         constituents.rows, constituents.offsets, clustered, flow.rows, flow.offsets, tracks.offsets,
-        associated & ~as_themselves, ghosts.rows, ghosts.offsets, radius, pt_min,
+        associated, constituents is flow, ghosts.rows, ghosts.offsets,
     )  # fmt: skip
-    of_track[as_themselves & associated] = of_constituent[rows[as_themselves & associated]]
-    return Clustering(
-        Table(jets, starts),
-        Table(of_constituent, constituents.offsets),
-        Table(of_track, tracks.offsets),
-        Table(of_ghost, ghosts.offsets),
+    return JetInputs(Table(momenta, starts), is_ghost, Table(of_track, tracks.offsets), Table(of_ghost, ghosts.offsets))
+
+
+@step
+def set_jet(row: Row, p: kinematics.Momentum) -> None:
+    kinematics.set_four_vector(row, p)
+    row.raw_pt = row.pt
+
+
+@kernel
+def _find(momenta: Array, offsets: Array, is_ghost: Array, radius: float, pt_min: float) -> tuple[Array, Array, Array]:
+    rows, starts, jet_of = (
+        np.zeros(len(momenta), _JET),
+        np.zeros(len(offsets), np.int64),
+        np.empty(len(momenta), np.int64),
     )
+    for event in range(len(offsets) - 1):
+        jets, found = cluster(momenta[offsets[event] : offsets[event + 1]], radius, np.int64(ANTI_KT), pt_min)
+        for jet in range(len(jets)):
+            set_jet(rows[starts[event] + jet], vector_at(jets, jet))
+        for i in range(len(found)):
+            jet_of[offsets[event] + i] = found[i]
+            if found[i] >= 0 and not is_ghost[offsets[event] + i]:
+                rows[starts[event] + found[i]].n_constituents += 1
+        starts[event + 1] = starts[event] + len(jets)
+    return rows[: starts[-1]], starts, jet_of
+
+
+def find_jets(inputs: JetInputs, radius: float, pt_min: float) -> Clustering:
+    """Uncorrected anti-kt jets."""
+    rows, starts, jet_of = _find(inputs.momenta.rows, inputs.momenta.offsets, inputs.is_ghost, radius, pt_min)
+    return Clustering(inputs, Table(rows.copy(), starts), Table(jet_of, inputs.momenta.offsets))
 
 
 @kernel
@@ -131,4 +150,5 @@ def _patch_sums(constituents: Array, offsets: Array, clustered: Array) -> Array:
 def median_density(constituents: Table, clustered: Array) -> Array:
     """Each event's rho: the median over patches of pT per unit area."""
     area = 2 * _RHO_ETA * 2 * math.pi / (_PATCH_ROWS * _PATCH_COLUMNS)
-    return np.median(_patch_sums(constituents.rows, constituents.offsets, clustered), axis=1) / area  # type: ignore[no-any-return]
+    rho: Array = np.median(_patch_sums(constituents.rows, constituents.offsets, clustered), axis=1) / area
+    return rho

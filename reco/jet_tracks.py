@@ -9,7 +9,7 @@ import numpy as np
 
 from tagbed.core import elementary, kinematics
 from tagbed.core.clustering import insert_falling
-from tagbed.core.compile import inline, kernel, step
+from tagbed.core.compile import kernel, step
 from tagbed.core.schema.tagging import JET_TRACKS
 from tagbed.core.schema.tracking import HIT_COUNTS
 from tagbed.core.tables import Array, Row, Table
@@ -61,16 +61,16 @@ def _describe(row: Row, track: Row, jet: Row, axis: Point, primary: Row) -> None
 
 
 @step
-def _summarise(jet: Row, rows: Array, tracks: Array, eta_max: float) -> None:
+def _summarise(jet: Row, rows: Array, counted: Array, eta_max: float) -> None:
     total = width = pairs = 0.0
     jet.n_track = jet.n_selected_tracks = 0
     for i in range(len(rows)):
         jet.n_selected_tracks += rows[i].selected
-        if _is_from_primary(rows[i], tracks):
+        if counted[rows[i].track]:
             jet.n_track += 1
             total, width = total + rows[i].pt, width + rows[i].pt * rows[i].delta_r
             for j in range(i):
-                if _is_from_primary(rows[j], tracks):
+                if counted[rows[j].track]:
                     f = np.float64
                     distance2 = kinematics.delta_r2(f(rows[i].eta), f(rows[i].phi), f(rows[j].eta), f(rows[j].phi))
                     pairs += rows[i].pt * rows[j].pt * elementary.exp(0.1 * elementary.log(distance2 + 1e-30))
@@ -79,17 +79,13 @@ def _summarise(jet: Row, rows: Array, tracks: Array, eta_max: float) -> None:
     jet.taggable = jet.n_selected_tracks > 0 and abs(jet.eta) < eta_max
 
 
-@inline
-def _is_from_primary(row: Row, tracks: Array) -> bool:
-    return bool(
-        tracks[row.track].vertex == 0
-        or (
-            abs(row.z0_sin_theta) < _MAX_Z0_SIN_THETA
-            and abs(row.d0) < _MAX_IP2D
-            and row.n_pixel_hits > 0
-            and tracks[row.track].n_strip_hits > 0
-        )
-    )
+def from_primary(tracks: Table, primaries: Array) -> Array:
+    """The tracks in the primary vertex's fit, and those in no vertex's fit that pass near it."""
+    along = np.abs(tracks["z0"] - np.repeat(primaries["z"], tracks.counts)) / np.hypot(1, tracks["cot_theta"])
+    near = (along < _MAX_Z0_SIN_THETA) & (np.abs(tracks["d0"]) < _MAX_IP2D)
+    near &= (tracks["n_pixel_hits"] > 0) & (tracks["n_strip_hits"] > 0)
+    chosen: Array = (tracks["vertex"] == 0) | ((tracks["vertex"] < 0) & near)
+    return chosen
 
 
 @kernel
@@ -100,6 +96,7 @@ def _jet_tracks(
     tracks: Array,
     offsets: Array,
     species: Array,
+    counted: Array,
     primaries: Array,
     eta_max: float,
 ) -> tuple[Array, Array]:
@@ -114,24 +111,23 @@ def _jet_tracks(
                 if jet_of[first + i] == index and own[i].pt > PT_MIN:
                     row = found[count]
                     _describe(row, own[i], jet, axis, primaries[event])
-                    row.track, row.jet, row.n_pixel_hits = i, index, own[i].n_pixel_hits
+                    row.track, row.jet = i, index
                     row.lepton = species[first + i] if species[first + i] in (ELECTRON, MUON) else 0
                     keys[count] = row.ip2d_significance
                     insert_falling(order, count, count, keys)
                     count += 1
             for place in range(count):
                 rows[n + place] = found[order[place]]
-            _summarise(jet, rows[n : n + count], own, eta_max)
+            _summarise(jet, rows[n : n + count], counted[first:], eta_max)
             n += count
         starts[event + 1] = n
     return rows[:n].copy(), starts
 
 
 def jet_tracks(jets: Table, jet_of: Array, tracks: Table, species: Array, primaries: Array, eta_max: float) -> Table:
-    """The tracks of each jet, given each track's jet and particle-flow species. The jets' track variables are filled in."""
-    table = Table(
-        *_jet_tracks(jets.rows, jets.offsets, jet_of, tracks.rows, tracks.offsets, species, primaries, eta_max)
-    )
+    """Each jet's tracks, given each track's jet and particle-flow species. The jets' track columns are filled in."""
+    inputs = jets.rows, jets.offsets, jet_of, tracks.rows, tracks.offsets, species, from_primary(tracks, primaries)
+    table = Table(*_jet_tracks(*inputs, primaries, eta_max))
     fitted = tracks.rows.take(tracks.rows_of(table["track"], table))
     for column in HIT_COUNTS:
         table.rows[column.name] = fitted[column.name]

@@ -42,3 +42,17 @@ def remove_overlaps(jets: Table, n_tracks: Array, selected: Array, electrons: Ta
     for leptons in (electrons, muons):
         _remove(jets.rows, jets.offsets, n_tracks, leptons.rows, leptons.offsets, kept, leptons is muons)
     return kept
+
+
+@kernel
+def _nearest_jets(things: Array, offsets: Array, jets: Array, jet_offsets: Array, radius: float) -> Array:
+    nearest, every = np.empty(len(things), np.int64), np.ones(len(jets), np.bool_)
+    for event in range(len(offsets) - 1):
+        for i in range(offsets[event], offsets[event + 1]):
+            nearest[i] = nearest_within(jets[jet_offsets[event] : jet_offsets[event + 1]], every, things[i], radius)
+    return nearest
+
+
+def nearest_jets(things: Table, jets: Table, radius: float) -> Array:
+    """For each row with eta and phi, the nearest jet of its event within the radius, or -1."""
+    return _nearest_jets(things.rows, things.offsets, jets.rows, jets.offsets, radius)

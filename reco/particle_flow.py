@@ -12,7 +12,7 @@ import numpy as np
 from tagbed.core import elementary, helix, kinematics
 from tagbed.core.compile import inline, kernel, step
 from tagbed.core.helix import Path
-from tagbed.core.tables import Array, Batch, Row, Table
+from tagbed.core.tables import Array, Row, Table
 from tagbed.detector import cell_grid
 from tagbed.detector.calorimeter import STUB_PRECISION
 from tagbed.detector.card import Card
@@ -45,7 +45,14 @@ def _set_candidate(row: Row, pt: float, eta: float, sinh: float, phi: float, mas
 
 
 @inline
-def set_neutral(row: Row, cell: Row, energy: float, vertex_z: float, calorimeter: Row) -> None:
+def _set_charged(row: Row, track: Row) -> None:
+    f = np.float64
+    _set_candidate(row, f(track.pt), f(track.eta), f(track.cot_theta), f(track.phi), PION_MASS)
+    row.species, row.vertex = PION, track.vertex
+
+
+@inline
+def _set_neutral(row: Row, cell: Row, energy: float, vertex_z: float, calorimeter: Row) -> None:
     """A massless candidate that points from the primary vertex to a cell."""
     growth = elementary.exp(np.float64(cell.eta))
     sinh = 0.5 * (growth - 1.0 / growth)
@@ -179,10 +186,8 @@ def _particle_flow(
         for cell in own_cells:
             energies[cell.cell] = cell.energy
         for i in range(len(own)):
-            track, f = own[i], np.float64
-            _set_candidate(candidates[i], f(track.pt), f(track.eta), f(track.cot_theta), f(track.phi), PION_MASS)
-            candidates[i].species, candidates[i].vertex = PION, track.vertex
-            at = helix.to_envelope(perigee.path_of(track), calorimeter.radius, calorimeter.half_length)
+            _set_charged(candidates[i], own[i])
+            at = helix.to_envelope(perigee.path_of(own[i]), calorimeter.radius, calorimeter.half_length)
             faces[0, i], faces[1, i] = cell_grid.eta_phi(at[0], at[1], at[2])
         _match_muons(candidates, own, faces, stubs[stub_offsets[event] : stub_offsets[event + 1]], muons)
         _link_tracks(candidates, own, faces, towers, energies, expected, calorimeter)
@@ -191,7 +196,7 @@ def _particle_flow(
         for cell in own_cells:
             charged = np.float64(expected[cell.cell])
             excess = energies[cell.cell] - charged
-            set_neutral(candidates[n], cell, excess, vertex_z[event], calorimeter)
+            _set_neutral(candidates[n], cell, excess, vertex_z[event], calorimeter)
             n += excess > _EXCESS * math.sqrt(cell_grid.variance(calorimeter, charged, True))
             energies[cell.cell] = 0.0
         for tower in towers:
@@ -200,17 +205,11 @@ def _particle_flow(
     return rows[: starts[-1]], starts
 
 
-def primary_z(vertices: Table) -> Array:
-    return vertices["z"][vertices.offsets[:-1]].astype(np.float64)
-
-
-def particle_flow(batch: Batch, card: Card) -> Table:
-    """The candidates, from "tracks", "vertices", "cells" and "muon_stubs"."""
-    tracks, cells, stubs = batch["tracks"], batch["cells"], batch["muon_stubs"]
+def particle_flow(tracks: Table, cells: Table, stubs: Table, primaries: Array, card: Card) -> Table:
     return Table(
         *_particle_flow(
             tracks.rows, tracks.offsets, cells.rows, cells.offsets, stubs.rows, stubs.offsets,
-            primary_z(batch["vertices"]), card.calorimeter.record(), card.muons.record(),
+            primaries["z"].astype(np.float64), card.calorimeter.record(), card.muons.record(),
         )
     )  # fmt: skip
 
@@ -220,14 +219,24 @@ def _cell_candidates(cells: Array, offsets: Array, vertex_z: Array, calorimeter:
     rows = np.empty(len(cells), CANDIDATE)
     for event in range(len(vertex_z)):
         for i in range(offsets[event], offsets[event + 1]):
-            set_neutral(rows[i], cells[i], np.float64(cells[i].energy), vertex_z[event], calorimeter)
+            _set_neutral(rows[i], cells[i], np.float64(cells[i].energy), vertex_z[event], calorimeter)
     return rows
 
 
-def cell_candidates(batch: Batch, card: Card) -> Table:
+def cell_candidates(cells: Table, primaries: Array, card: Card) -> Table:
     """Every cell as a candidate, for calorimeter jets."""
-    cells = batch["cells"]
-    return Table(
-        _cell_candidates(cells.rows, cells.offsets, primary_z(batch["vertices"]), card.calorimeter.record()),
-        cells.offsets,
-    )
+    rows = _cell_candidates(cells.rows, cells.offsets, primaries["z"].astype(np.float64), card.calorimeter.record())
+    return Table(rows, cells.offsets)
+
+
+@kernel
+def _track_candidates(tracks: Array) -> Array:
+    rows = np.empty(len(tracks), CANDIDATE)
+    for i in range(len(tracks)):
+        _set_charged(rows[i], tracks[i])
+    return rows
+
+
+def track_candidates(tracks: Table) -> Table:
+    """Every track as a pion, for track jets."""
+    return Table(_track_candidates(tracks.rows), tracks.offsets)

@@ -41,7 +41,8 @@ def path_of(track: Row) -> Path:
 def covariance_of(t: Row) -> Matrix:
     f = np.float64
     return (
-        f(t.d0_error) ** 2, f(t.phi_error) ** 2, f(t.curvature_error) ** 2, f(t.z0_error) ** 2, f(t.cot_theta_error) ** 2,
+        f(t.d0_error) ** 2, f(t.phi_error) ** 2, f(t.curvature_error) ** 2,
+        f(t.z0_error) ** 2, f(t.cot_theta_error) ** 2,
         f(t.cov_d0_phi), f(t.cov_d0_curvature), f(t.cov_d0_z0), f(t.cov_d0_cot_theta),
         f(t.cov_phi_curvature), f(t.cov_phi_z0), f(t.cov_phi_cot_theta),
         f(t.cov_curvature_z0), f(t.cov_curvature_cot_theta), f(t.cov_z0_cot_theta),

@@ -59,7 +59,7 @@ def fit_vertex(
 ) -> tuple[Point, Symmetric, float, float]:
     """Fit the tracks `members[i].track` from a starting point, and leave each member's weight in it.
 
-    `prior` is an inverse covariance. Returns the position, its covariance, the weighted chi-square and the sum of weights.
+    `prior` is an inverse covariance. Returns the position, its covariance, and the sums of w chi2 and of w.
     """
     at, linearised = start, (math.inf, math.inf, math.inf)
     covariance, chi2, total = LOOSE, 0.0, 0.0

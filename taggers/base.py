@@ -14,6 +14,10 @@ class Tagger(Protocol):
     def name(self) -> str: ...
 
     @property
+    def collection(self) -> str:
+        """The jets that it scores. It sees their tables under the names of those of "jets"."""
+
+    @property
     def tables(self) -> tuple[str, ...]:
         """The tables that it reads. None of them holds truth."""
 

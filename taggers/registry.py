@@ -28,6 +28,7 @@ class ShippedTagger:
     fingerprint: str
     working_points: Mapping[str, float]
     score: Callable[[Batch], Array]
+    collection: str = "jets"
 
 
 @cache

@@ -3,7 +3,7 @@
 Kernels import a layout from its own module, so that a change to another table does not recompile them.
 """
 
-from tagbed.core.schema import collision, objects, signals, tagging, tracking
+from tagbed.core.schema import collections, collision, objects, signals, tagging, tracking
 from tagbed.core.schema.declare import Layout
 
 LAYOUTS: dict[str, Layout] = {
@@ -11,4 +11,4 @@ LAYOUTS: dict[str, Layout] = {
     for module in (collision, signals, tracking, objects, tagging)
     for layout in vars(module).values()
     if isinstance(layout, Layout)
-}
+} | {layout.name: layout for layout in collections.FURTHER_LAYOUTS}

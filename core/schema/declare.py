@@ -24,6 +24,7 @@ class Layout:
     per_event: bool = False  # exactly one row an event
     truth: bool = False  # never handed to a calibration of pseudo-data
     extends: str | None = None  # row for row with that table; users see its columns there
+    like: str | None = None  # it starts with the columns of that table
 
     @cached_property
     def dtype(self) -> np.dtype[np.void]:

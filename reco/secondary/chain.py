@@ -67,7 +67,7 @@ def _fit_line(
 
 @step
 def _simplify(links: Array, link_of: Array) -> bool:
-    """Drop the worst single track if it misses the line, or else merge the best pair. False if neither is called for."""
+    """Drop the worst single track if it misses the line, or else merge the best pair. False if neither is due."""
     worst, first, second, largest, least = -1, -1, -1, _TRACK_CHI2, _MERGE_CHI2
     for k in range(len(links)):
         if links[k].n_tracks == 1 and links[k].chi2 > largest:

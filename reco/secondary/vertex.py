@@ -16,8 +16,7 @@ from tagbed.reco.space import Point, Symmetric
 from tagbed.reco.vertex_fit import LOOSE, fit_vertex
 
 VERTEX = np.dtype(
-    list({c.name: c.dtype for c in (*SECONDARY_VERTICES.columns, *JET_VERTICES.columns)}.items())
-    + [("n_primary", "i2")],
+    [*{c.name: c.dtype for c in (*SECONDARY_VERTICES.columns, *JET_VERTICES.columns)}.items(), ("n_primary", "i2")],
     align=True,
 )
 

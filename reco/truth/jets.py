@@ -10,6 +10,7 @@ from tagbed.core.schema.objects import TRUTH_JETS
 from tagbed.core.species import heavy_flavour, is_neutrino
 from tagbed.core.tables import Array, Row, Table
 
+RADIUS, PT_MIN = 0.4, 20.0
 HADRON_PT_MIN = 5.0  # GeV; ATLAS's threshold for labelling hadrons
 
 _TRUTH_JET = TRUTH_JETS.dtype
@@ -61,6 +62,6 @@ def _truth_jets(particles: Array, offsets: Array, radius: float, pt_min: float) 
     return rows[: starts[-1]].copy(), starts
 
 
-def truth_jets(particles: Table, radius: float = 0.4, pt_min: float = 20.0) -> Table:
+def truth_jets(particles: Table, radius: float = RADIUS, pt_min: float = PT_MIN) -> Table:
     """Anti-kt jets of the final particles without neutrinos, with their hadron flavour."""
     return Table(*_truth_jets(particles.rows, particles.offsets, float(radius), float(pt_min)))
