@@ -7,7 +7,7 @@ import numpy as np
 
 from tagbed.core import kinematics
 from tagbed.core.clustering import ANTI_KT, GHOST_SCALE, cluster, put_vector, vector_at
-from tagbed.core.compile import inline, kernel, step
+from tagbed.core.compile import inline, kernel
 from tagbed.core.schema.objects import JETS
 from tagbed.core.tables import Array, Row, Table
 
@@ -104,12 +104,6 @@ def jet_inputs(
     return JetInputs(Table(momenta, starts), is_ghost, Table(of_track, tracks.offsets), Table(of_ghost, ghosts.offsets))
 
 
-@step
-def set_jet(row: Row, p: kinematics.Momentum) -> None:
-    kinematics.set_four_vector(row, p)
-    row.raw_pt = row.pt
-
-
 @kernel
 def _find(momenta: Array, offsets: Array, is_ghost: Array, radius: float, pt_min: float) -> tuple[Array, Array, Array]:
     rows, starts, jet_of = (
@@ -120,7 +114,9 @@ def _find(momenta: Array, offsets: Array, is_ghost: Array, radius: float, pt_min
     for event in range(len(offsets) - 1):
         jets, found = cluster(momenta[offsets[event] : offsets[event + 1]], radius, np.int64(ANTI_KT), pt_min)
         for jet in range(len(jets)):
-            set_jet(rows[starts[event] + jet], vector_at(jets, jet))
+            row = rows[starts[event] + jet]
+            kinematics.set_four_vector(row, vector_at(jets, jet))
+            row.raw_pt = row.pt
         for i in range(len(found)):
             jet_of[offsets[event] + i] = found[i]
             if found[i] >= 0 and not is_ghost[offsets[event] + i]:

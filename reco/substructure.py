@@ -17,10 +17,11 @@ from tagbed.core import kinematics
 from tagbed.core.clustering import CAMBRIDGE_AACHEN, KT, merge_tree, put_vector, vector_at
 from tagbed.core.compile import kernel
 from tagbed.core.schema.collections import FAT_JETS, SUBJETS
+from tagbed.core.schema.objects import JETS
 from tagbed.core.tables import Array, Table
-from tagbed.reco.jet_finding import Clustering, set_jet
+from tagbed.reco.jet_finding import Clustering
 
-_SUBJET = SUBJETS.dtype
+_JET = JETS.dtype
 
 _Z_CUT = 0.1  # of both groomers, CMS's
 _ALL = 10.0  # a radius that merges everything
@@ -107,18 +108,12 @@ def subjettiness(momenta: Array, radius: float) -> tuple[Array, Array]:
 @kernel
 def _describe(
     jets: Array, jet_offsets: Array, momenta: Array, offsets: Array, is_ghost: Array, jet_of: Array, radius: float
-) -> tuple[Array, Array, Array]:
-    rows, starts, subjet_of = (
-        np.zeros(2 * len(jets), _SUBJET),
-        np.zeros(len(offsets), np.int64),
-        np.full(len(jet_of), -1),
-    )
+) -> tuple[Array, Array, Array, Array]:
+    rows, owners = np.zeros(2 * len(jets), _JET), np.empty(2 * len(jets), np.int64)
+    starts, subjet_of = np.zeros(len(offsets), np.int64), np.full(len(jet_of), -1)
     for event in range(len(offsets) - 1):
-        own, source = (
-            np.empty((offsets[event + 1] - offsets[event], 4)),
-            np.empty(offsets[event + 1] - offsets[event], np.int64),
-        )
-        n_subjets = 0
+        most, n_subjets = offsets[event + 1] - offsets[event], 0
+        own, source = np.empty((most, 4)), np.empty(most, np.int64)
         for index in range(jet_offsets[event + 1] - jet_offsets[event]):
             jet, n = jets[jet_offsets[event] + index], 0
             for i in range(offsets[event], offsets[event + 1]):  # an event's ghosts come last
@@ -137,31 +132,30 @@ def _describe(
                 jet.soft_drop_mass = kinematics.mass(kinematics.add(vector_at(branches, 0), vector_at(branches, 1)))
             subjets = rows[starts[event] + n_subjets :]
             for k in range(len(branches)):
-                set_jet(subjets[k], vector_at(branches, k))
-                subjets[k].fat_jet = index
+                kinematics.set_four_vector(subjets[k], vector_at(branches, k))
+                subjets[k].raw_pt, owners[starts[event] + n_subjets + k] = subjets[k].pt, index
             for i in range(n):
                 if branch_of[i] >= 0:
                     subjet_of[source[i]] = n_subjets + branch_of[i]
                     subjets[branch_of[i]].n_constituents += not is_ghost[source[i]]
             n_subjets += len(branches)
         starts[event + 1] = starts[event] + n_subjets
-    return rows[: starts[-1]], starts, subjet_of
+    return rows[: starts[-1]], owners[: starts[-1]], starts, subjet_of
+
+
+def _widened(rows: Array, dtype: np.dtype[np.void]) -> Array:
+    wider = np.zeros(len(rows), dtype)
+    wider[list(_JET.names or ())] = rows
+    return wider
 
 
 def substructure(found: Clustering, radius: float) -> tuple[Clustering, Clustering]:
     """The jets with their substructure columns, from the uncorrected inputs; and their subjets."""
-    inputs, rows = found.inputs, np.zeros(len(found.jets), FAT_JETS.dtype)
-    rows[list(found.jets.columns)] = found.jets.rows
-    subjets, starts, subjet_of = _describe(
-        rows,
-        found.jets.offsets,
-        inputs.momenta.rows,
-        inputs.momenta.offsets,
-        inputs.is_ghost,
-        found.jet_of.rows,
-        radius,
+    inputs, momenta = found.inputs, found.inputs.momenta
+    fat = Table(_widened(found.jets.rows, FAT_JETS.dtype), found.jets.offsets)
+    rows, owners, starts, subjet_of = _describe(
+        fat.rows, fat.offsets, momenta.rows, momenta.offsets, inputs.is_ghost, found.jet_of.rows, radius
     )
-    return (
-        Clustering(inputs, Table(rows, found.jets.offsets), found.jet_of),
-        Clustering(inputs, Table(subjets, starts), Table(subjet_of, inputs.momenta.offsets)),
-    )
+    subjets = Table(_widened(rows, SUBJETS.dtype), starts)
+    subjets.rows["fat_jet"] = owners
+    return Clustering(inputs, fat, found.jet_of), Clustering(inputs, subjets, Table(subjet_of, momenta.offsets))

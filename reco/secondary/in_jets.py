@@ -24,11 +24,10 @@ _MAX_DELTA_R = {"ivf": 0.3, "ivf_charm": 0.3, "avr": 0.4, "single": 0.4, "chain"
 
 
 @inline
-def _tracks_of(in_jets: Array, first: int, jet: int) -> tuple[Array, int]:
-    last = first
-    while last < len(in_jets) and in_jets[last].jet == jet:
-        last += 1
-    return in_jets[first:last], last
+def _end_of_jet(in_jets: Array, row: int, end_of_event: int, jet: int) -> int:
+    while row < end_of_event and in_jets[row].jet == jet:
+        row += 1
+    return row
 
 
 @step
@@ -51,9 +50,10 @@ def _avr(
     )
     members, n = np.empty(len(in_jets) + 1, MEMBER), 0
     for event in range(len(n_jets)):
-        span, cursor = slice(offsets[event], offsets[event + 1]), np.int64(0)
+        span, cursor = slice(offsets[event], offsets[event + 1]), in_offsets[event]
         for jet in range(n_jets[event]):
-            in_jet, cursor = _tracks_of(in_jets[in_offsets[event] : in_offsets[event + 1]], cursor, jet)
+            first, cursor = cursor, _end_of_jet(in_jets, cursor, in_offsets[event + 1], jet)
+            in_jet = in_jets[first:cursor]
             new = adaptive_vertices(rows[n:], vertex_of[span], members, in_jet, tracks[span], primaries[event])
             _claim(rows[n : n + new], jet, counts[event], vertex_of[span], in_jet)
             n, counts[event] = n + new, counts[event] + new
@@ -75,9 +75,10 @@ def _atlas(
     rows, counts = np.zeros((2, len(in_jets) + 1), VERTEX), np.zeros((2, len(primaries)), np.int64)
     vertex_of, members, n = np.full((2, len(tracks)), -1), np.empty(len(in_jets) + 1, MEMBER), np.zeros(2, np.int64)
     for event in range(len(primaries)):
-        span, cursor, primary = slice(offsets[event], offsets[event + 1]), np.int64(0), primaries[event]
+        span, cursor, primary = slice(offsets[event], offsets[event + 1]), in_offsets[event], primaries[event]
         for jet in range(jet_offsets[event + 1] - jet_offsets[event]):
-            in_jet, cursor = _tracks_of(in_jets[in_offsets[event] : in_offsets[event + 1]], cursor, jet)
+            first, cursor = cursor, _end_of_jet(in_jets, cursor, in_offsets[event + 1], jet)
+            in_jet = in_jets[first:cursor]
             axis = space.axis_of(jets[jet_offsets[event] + jet])
             chosen, sides = pair_tracks(rows[0, n[0]], in_jet, tracks[span], primary, axis, layer_radii)
             singles = 0
