@@ -32,7 +32,7 @@ def _decay_filtered(event: Row, model: Row, filters: Row, key: Key) -> float:
         _copy_weights(event.weights, event.kept_weights)
         for attempt in range(filters.muon_tries - 1, -1, -1):
             decay_particles(event, model, stream(subkey(key, attempt + 1)), primaries, np.bool_(True))
-            if has_leptons(event, filters):
+            if has_leptons(event.rows[: event.n_rows], filters):
                 passed, chosen = passed + 1, attempt
             event.n_rows = primaries
         if passed == 0:
@@ -62,7 +62,7 @@ def _collide(event: Row, model: Row, densities: Array, filters: Row, hard: Array
     if event.error != 0:
         return 0.0
     hadronise(event, model, rng)
-    if filters.heavy_flavour > 0 and not has_heavy_hadron(event, filters):
+    if not has_heavy_hadron(event.rows[: event.n_rows], filters):
         return 0.0
     return _decay_filtered(event, model, filters, key)
 
@@ -88,7 +88,9 @@ def collide(
     """
     event, filled = events[0], 0
     for n in range(len(keys)):
-        factors[n] = _collide(event, models[0], densities, filters[0], partons[offsets[n] : offsets[n + 1]], power, keys[n])
+        factors[n] = _collide(
+            event, models[0], densities, filters[0], partons[offsets[n] : offsets[n + 1]], power, keys[n]
+        )
         counts[n] = event.n_rows if factors[n] > 0.0 else 0
         if event.error != 0 or filled + counts[n] > len(particles):
             return n

@@ -1,14 +1,18 @@
-"""Generator filters. Each looks only at what descends from the hard process, not at the underlying event."""
+"""Generator filters. Each looks only at what descends from the hard process, not at the underlying event.
+
+Pythia's record does not keep the two apart, so there they look at everything.
+"""
 
 import math
 
 import numpy as np
 
-from tagbed.core.compile import inline, step
+from tagbed.core.compile import inline, kernel, step
 from tagbed.core.kinematics import Momentum, delta_r2, eta, momentum_of, phi, pt
+from tagbed.core.schema.collision import DECAYED, FINAL
 from tagbed.core.species import heavy_flavour
-from tagbed.core.tables import Row
-from tagbed.sim.record import HARD_INCOMING
+from tagbed.core.tables import Array, Row
+from tagbed.sim.record import BEAM, HARD_INCOMING
 
 # The generator settings that the filters read.
 FILTERS = np.dtype(
@@ -28,13 +32,13 @@ def _in_acceptance(filters: Row, p: Momentum, pt_min: float) -> bool:
 
 
 @step
-def _origin(event: Row, index: int) -> tuple[bool, bool]:
+def _origin(rows: Array, index: int) -> tuple[bool, bool]:
     """Whether a row descends from the hard process, and whether through a hadron."""
     hadron = False
-    while event.rows[index].parent >= 0:
-        index = event.rows[index].parent
-        hadron = hadron or (event.species[index] >= 0 and abs(event.rows[index].pdg_id) > 100)
-    return event.rows[index].status == HARD_INCOMING, hadron
+    while rows[index].parent >= 0:
+        index = rows[index].parent
+        hadron = hadron or (rows[index].status == DECAYED and abs(rows[index].pdg_id) > 100)
+    return rows[index].status == HARD_INCOMING or rows[index].status == BEAM, hadron
 
 
 @step
@@ -49,35 +53,50 @@ def partons_may_pass(event: Row, filters: Row) -> bool:
 
 
 @step
-def has_heavy_hadron(event: Row, filters: Row) -> bool:
+def has_heavy_hadron(rows: Array, filters: Row) -> bool:
     """Whether a hadron straight from a string has the wanted flavour, or a heavier one, and is in the acceptance."""
-    for i in range(event.n_rows):
-        row = event.rows[i]
+    for i in range(len(rows) if filters.heavy_flavour > 0 else 0):
         if (
-            event.species[i] >= 0
-            and heavy_flavour(row.pdg_id) >= filters.heavy_flavour
-            and _in_acceptance(filters, momentum_of(row), filters.heavy_flavour_pt_min)
-            and _origin(event, i)[0]
+            heavy_flavour(rows[i].pdg_id) >= filters.heavy_flavour
+            and _in_acceptance(filters, momentum_of(rows[i]), filters.heavy_flavour_pt_min)
+            and _origin(rows, i)[0]
         ):
             return True
-    return False
+    return bool(filters.heavy_flavour == 0)
 
 
 @step
-def has_leptons(event: Row, filters: Row) -> bool:
+def _is_soft_muon(rows: Array, filters: Row, index: int) -> bool:
+    if abs(rows[index].pdg_id) != 13 or rows[index].status != FINAL:
+        return False
+    hard, hadron = _origin(rows, index)
+    return hard and hadron and _in_acceptance(filters, momentum_of(rows[index]), filters.muon_pt_min)
+
+
+@step
+def has_leptons(rows: Array, filters: Row) -> bool:
     """Whether there are enough prompt electrons and muons, and enough muons from heavy flavour."""
-    prompt, muons, pair = 0, 0, False
-    for i in range(event.n_rows):
-        code, p = abs(event.rows[i].pdg_id), momentum_of(event.rows[i])
-        if code != 11 and code != 13:
+    prompt, muons = 0, 0
+    for i in range(len(rows)):
+        code, p = abs(rows[i].pdg_id), momentum_of(rows[i])
+        if (code != 11 and code != 13) or rows[i].status != FINAL:
             continue
-        hard, hadron = _origin(event, i)
-        if hard and not hadron and _in_acceptance(filters, p, filters.lepton_pt_min):
-            prompt += 1
-        if hard and hadron and code == 13 and _in_acceptance(filters, p, filters.muon_pt_min):
-            for earlier in range(muons):
-                q = momentum_of(event.rows[event.chain[earlier]])
-                pair = pair or delta_r2(eta(p), phi(p), eta(q), phi(q)) < _MUON_PAIR_DISTANCE**2
-            event.chain[muons] = i
-            muons += 1
-    return bool(prompt >= filters.leptons and (muons > 0) + pair >= filters.muons)
+        hard, hadron = _origin(rows, i)
+        prompt += hard and not hadron and _in_acceptance(filters, p, filters.lepton_pt_min)
+        if muons < filters.muons and _is_soft_muon(rows, filters, i):
+            for earlier in range(i if muons > 0 else 0):
+                if _is_soft_muon(rows, filters, earlier):
+                    q = momentum_of(rows[earlier])
+                    muons += delta_r2(eta(p), phi(p), eta(q), phi(q)) < _MUON_PAIR_DISTANCE**2
+            muons = max(muons, 1)
+    return bool(prompt >= filters.leptons and muons >= filters.muons)
+
+
+@kernel
+def passing(particles: Array, offsets: Array, filters: Array) -> Array:
+    """Whether each finished collision passes."""
+    passed = np.empty(len(offsets) - 1, np.bool_)
+    for n in range(len(passed)):
+        rows = particles[offsets[n] : offsets[n + 1]]
+        passed[n] = has_heavy_hadron(rows, filters[0]) and has_leptons(rows, filters[0])
+    return passed

@@ -9,11 +9,12 @@ from tagbed.core.random import Role, event_keys
 from tagbed.core.schema.collision import EVENTS, PARTICLES, PARTONS
 from tagbed.core.tables import Array, Batch, Table, concatenate, offsets_of, take_events
 from tagbed.sim.collision import collide, subkeys
-from tagbed.sim.filters import FILTERS
+from tagbed.sim.filters import FILTERS, passing
 from tagbed.sim.hard.decays import decay_resonances
 from tagbed.sim.hard.events import HARD_PROCESSES, hard_events
 from tagbed.sim.model import build_model, inelastic_cross_section
 from tagbed.sim.pdf import density_table
+from tagbed.sim.pythia import pythia_particles
 from tagbed.sim.record import BAD_COLOUR, BAD_KINEMATICS, EVENT, MAX_ROWS, TOO_LARGE, UNKNOWN_PARTICLE, VARIATIONS
 from tagbed.sim.settings import GeneratorSettings
 
@@ -34,19 +35,26 @@ _VARIATION_COLUMNS = [f"{name}_{way}" for name in VARIATIONS for way in ("up", "
 _ROWS_PER_EVENT = 1600
 # Filters that pass none of this many collisions in a row are refused.
 _MOST_TRIALS = 200_000
+_FILTER_NAMES = "generator.leptons, generator.heavy_flavour and generator.muons"
+
+
+def _filters(settings: GeneratorSettings) -> Array:
+    return np.array([tuple(getattr(settings, name) for name in FILTERS.names or ())], FILTERS)
 
 
 def _complete(batch: Batch, keys: Array, settings: GeneratorSettings, power: bool) -> tuple[Batch, Array]:
     """The events with particles in place of their partons, and whether each passes the filters."""
     model, event = build_model(settings.resolved_tune(), settings.sqrt_s), np.zeros(1, EVENT)
-    filters = np.array([tuple(getattr(settings, name) for name in FILTERS.names or ())], FILTERS)
+    filters = _filters(settings)
     counts, factors = np.zeros(len(keys), np.int64), np.zeros(len(keys))
     weights = np.ones((len(keys), len(VARIATIONS), 2), np.float32)
     partons, parts, done = batch["partons"], [], 0
     while done < len(keys) or not parts:
         rows, rest = np.empty(MAX_ROWS + _ROWS_PER_EVENT * (len(keys) - done), PARTICLES.dtype), slice(done, None)
         inputs = (partons.rows, partons.offsets[rest], power, keys[rest])
-        done += collide(event, model, density_table(), filters, *inputs, rows, counts[rest], factors[rest], weights[rest])
+        done += collide(
+            event, model, density_table(), filters, *inputs, rows, counts[rest], factors[rest], weights[rest]
+        )
         if event["error"][0]:
             number = batch["events"]["number"][done]
             raise InputError(f"cannot shower event {number}: {_FAULTS[event['error'][0]]}")
@@ -57,7 +65,21 @@ def _complete(batch: Batch, keys: Array, settings: GeneratorSettings, power: boo
     columns = {name: given[name] for name in given.columns} if given is not None else {}
     columns |= dict(zip(_VARIATION_COLUMNS, weights.reshape(len(keys), len(_VARIATION_COLUMNS)).T, strict=True))
     particles = Table(parts[0] if len(parts) == 1 else np.concatenate(parts, dtype=PARTICLES.dtype), offsets_of(counts))
-    return {"events": Table.per_event(events), "particles": particles, "variations": Table.from_columns(columns)}, factors > 0
+    return {
+        "events": Table.per_event(events),
+        "particles": particles,
+        "variations": Table.from_columns(columns),
+    }, factors > 0
+
+
+def _complete_by_pythia(batch: Batch, keys: Array, settings: GeneratorSettings, power: bool) -> tuple[Batch, Array]:
+    """The same from Pythia, which gives no variation weights of its own."""
+    particles = pythia_particles(batch["partons"], keys, settings.sqrt_s, power)
+    passed = passing(particles.rows, particles.offsets, _filters(settings))
+    return {name: table for name, table in batch.items() if name != "partons"} | {"particles": particles}, passed
+
+
+_ENGINES = {"tagbed": _complete, "pythia": _complete_by_pythia}
 
 
 def _minimum_bias(n: int, sqrt_s: float) -> Batch:
@@ -96,20 +118,25 @@ def _has_filter(settings: GeneratorSettings) -> bool:
 
 
 def generate(process: str, numbers: Array, seed: int, role: Role, settings: GeneratorSettings) -> Batch:
-    """The tables "events", "particles" and "variations", with one event that passes the filters for each number."""
+    """The tables "events", "particles" and "variations", with one event that passes the filters for each number.
+
+    Minimum bias with negative numbers is pileup. It shares the hard process's settings, but not its filters or engine.
+    """
     process = choose("process", process, PROCESSES)
     keys = event_keys(seed, role, process, numbers, "generator")
     if process == "dijet_muon":
         process, settings = "dijet", settings.changed({"muons": max(settings.muons, 1)})
-    if process == "minbias":  # pileup shares the settings of the hard process, but not its filters
-        settings = settings.changed({"leptons": 0, "heavy_flavour": 0, "muons": 0})
+    if process == "minbias" and np.all(numbers < 0):
+        settings = settings.changed({"engine": "tagbed", "leptons": 0, "heavy_flavour": 0, "muons": 0})
+    elif process == "minbias" and _has_filter(settings):
+        raise InputError(f"{_FILTER_NAMES} apply to a hard process, not to minbias")
 
     def attempt(keys: Array) -> tuple[Batch, Array]:
         if process == "minbias":
             batch = _minimum_bias(len(keys), settings.sqrt_s)
         else:
             batch = hard_events(process, subkeys(keys, 0, 1), settings)
-        return _complete(batch, subkeys(keys, 1, 1), settings, power=True)
+        return _ENGINES[settings.engine](batch, subkeys(keys, 1, 1), settings, power=True)
 
     batch = _first_passing(attempt, keys) if _has_filter(settings) and len(keys) else attempt(subkeys(keys, 0, 1))[0]
     batch["events"].rows["number"] = numbers
@@ -119,7 +146,7 @@ def generate(process: str, numbers: Array, seed: int, role: Role, settings: Gene
 def shower_partons(batch: Batch, seed: int, role: Role, settings: GeneratorSettings) -> Batch:
     """The same tables for the events of a Les Houches file. Their showers start at each event's own scale."""
     if _has_filter(settings):
-        raise InputError("generator.leptons, generator.heavy_flavour and generator.muons do not apply to an input file")
+        raise InputError(f"{_FILTER_NAMES} do not apply to an input file")
     keys = event_keys(seed, role, "partons", batch["events"]["number"], "generator")
     batch = decay_resonances(batch, subkeys(keys, 0, 1), settings)
-    return _complete(batch, subkeys(keys, 1, 1), settings, power=False)[0]
+    return _ENGINES[settings.engine](batch, subkeys(keys, 1, 1), settings, power=False)[0]

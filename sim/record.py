@@ -10,6 +10,7 @@ from tagbed.core.tables import Row
 GLUON = 21
 
 # The status of rows other than final particles and decayed hadrons or taus. The numbers are close to Pythia's.
+BEAM = 12  # only in Pythia's events
 DIFFRACTIVE = 15  # an excited proton
 HARD_INCOMING = 21
 HARD_RESONANCE = 22  # t, W, Z, H or heavier, as produced

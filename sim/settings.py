@@ -1,9 +1,9 @@
 """The settings of the generator."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from tagbed.sim.hard.settings import HardSettings
 from tagbed.sim.tune import TUNES, Tune
@@ -48,6 +48,13 @@ class GeneratorSettings(HardSettings):
         default=1, ge=1, le=1000, description="decays of each collision tried for a filter; above 1: weighted events"
     )
     filter_eta_max: float = Field(default=2.6, gt=0, le=10, description="greatest |eta| in these three filters")
+
+    @model_validator(mode="after")
+    def _pythia_keeps_its_own_tune(self) -> Self:
+        own = ("tune", "muon_tries", *TUNE_FACTORS) if self.engine == "pythia" else ()
+        if changed := [name for name in own if getattr(self, name) != type(self).model_fields[name].default]:
+            raise ValueError(f"{changed[0]} does not apply to the engine pythia")
+        return self
 
     def resolved_tune(self) -> Tune:
         """The named tune with these settings' factors on it."""

@@ -154,7 +154,9 @@ def _decay(event: Row, model: Row, rng: Stream, index: int) -> None:
     for i in range(count):
         product, q = event.products[i], rest
         if i < count - 1:
-            q = boost_from_rest((product.energy, mirror * product.px, mirror * product.py, mirror * product.pz), p, mass)
+            q = boost_from_rest(
+                (product.energy, mirror * product.px, mirror * product.py, mirror * product.pz), p, mass
+            )
             rest = subtract(rest, q)
         child = event.rows[add_particle(event, model, product.species, index, q, product.mass)]
         child.x, child.y, child.z = row.x + flight * p[1], row.y + flight * p[2], row.z + flight * p[3]

@@ -22,7 +22,9 @@ def is_diquark(code: int) -> bool:
 
 def _mesons(quark: int, antiquark: int, tune: Tune) -> dict[int, float]:
     heavy, light = max(quark, antiquark), min(quark, antiquark)
-    vector = (tune.vector_light, tune.vector_light, tune.vector_strange, tune.vector_charm, tune.vector_bottom)[heavy - 1]
+    vector = (tune.vector_light, tune.vector_light, tune.vector_strange, tune.vector_charm, tune.vector_bottom)[
+        heavy - 1
+    ]
     if heavy != light:
         # The positive code has the heavier flavour as an up-type quark or as a down-type antiquark.
         code = (1 if (quark == heavy) == (heavy % 2 == 0) else -1) * (100 * heavy + 10 * light + 1)

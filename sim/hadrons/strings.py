@@ -170,7 +170,9 @@ def _fragment(event: Row, model: Row, rng: Stream, quark: int) -> None:
         side = np.int64(uniform(rng) < 0.5 if first.heavy == second.heavy else second.heavy > first.heavy)
         species, hadron_mass, p = _try_step(event, model, rng, side, length)
         after, remaining = event.ends[2], subtract(rest, p)
-        least = model.flavours[after.flavour].lightest + (first.lightest if side else second.lightest) + model.join_margin
+        least = (
+            model.flavours[after.flavour].lightest + (first.lightest if side else second.lightest) + model.join_margin
+        )
         if species < 0 or not (remaining[0] > 0.0 and dot(remaining, remaining) > least**2):
             failures += 1
             continue

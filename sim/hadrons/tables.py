@@ -106,7 +106,8 @@ def decay_channels() -> dict[int, list[Channel]]:
     table = {_code(name): [c for entry in text.split(",") for c in _parse(entry)] for name, text in CHANNELS.items()}
     conjugates = {
         _conjugate(pdg_id): [
-            c._replace(products=tuple(map(_conjugate, c.products)), pair=tuple(-code for code in c.pair)) for c in listed
+            c._replace(products=tuple(map(_conjugate, c.products)), pair=tuple(-code for code in c.pair))
+            for c in listed
         ]
         for pdg_id, listed in table.items()
     }
@@ -223,7 +224,9 @@ def hadron_tables(tune: Tune) -> dict[str, Any]:
     species, channels, charm_shifts = [], [], _charm_species_shifts(tune)
     for pdg_id in index:
         unstable = pdg_id in decay_channels()
-        species.append(_species_row(pdg_id, index, len(channels) if unstable else -1, charm_shifts.get(abs(pdg_id), 0.0)))
+        species.append(
+            _species_row(pdg_id, index, len(channels) if unstable else -1, charm_shifts.get(abs(pdg_id), 0.0))
+        )
         if unstable:
             fractions, shifts, variation = _branching(pdg_id, tune)
             sums = [*np.cumsum(fractions)[:-1], 1.0]

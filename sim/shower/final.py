@@ -127,7 +127,7 @@ def final_branching(
         probability *= harder / (harder + m2)
     if probability <= 0.0:
         return
-    hard = parton.from_decay or event.partons[parton.system].incoming and event.partons[parton.system].source >= 0
+    hard = parton.from_decay or (event.partons[parton.system].incoming and event.partons[parton.system].source >= 0)
     happened, probability = accept(event, model, rng, level, probability, FSR if hard else -1)
     if flavour >= 4:
         up, down = 1.0 + _SPLITTING_VARIATION, 1.0 - _SPLITTING_VARIATION

@@ -1,0 +1,1 @@
+"""The observables and the Pythia references of `tagbed validate generator`."""
