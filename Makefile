@@ -4,7 +4,7 @@ VENV_PYTHON := .venv/bin/python
 TAGBED := $(VENV_PYTHON) -m tagbed
 STAGES := $(filter-out app,$(patsubst %/__init__.py,%,$(wildcard */__init__.py)))
 
-.PHONY: run test validate bench docs lint style types imports lint-tools type-tree
+.PHONY: jet-fits run test validate bench docs lint style types imports lint-tools type-tree
 
 run: .venv/installed
 	$(TAGBED) run quickstart --out out/quickstart --force
@@ -20,6 +20,9 @@ bench: .venv/installed-test
 
 docs: .venv/installed
 	$(VENV_PYTHON) docs/write_tables.py
+
+jet-fits: .venv/installed
+	$(VENV_PYTHON) -m tagbed.jet_fits
 
 lint: style types imports
 

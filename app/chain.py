@@ -119,7 +119,7 @@ def reconstruct(batch: Batch, source: str, seed: int, role: Role, settings: Sett
     event = reconstruct_event(made["tracks"], made["cells"], made["muon_stubs"], card)
     hadrons, flavours = labelling_hadrons(made["particles"])
     collections, rho = jet_collections.jet_collections(event, hadrons, settings.reco, energy_factors)
-    made |= analysis_objects(event, collections)
+    made |= analysis_objects(event, collections, settings.reco)
     made["crossing"] = Table.from_columns({"mean_pileup": mean_pileup, "rho": rho}).as_dtype(CROSSING.dtype)
     made |= _labels(made, collections, hadrons, flavours)
     if settings.distort:

@@ -1,7 +1,8 @@
 """The tasks that workers run: each makes one batch of events, from its arguments alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,11 @@ import numpy as np
 import tagbed
 from tagbed.chain import kept, reconstruct
 from tagbed.core.errors import InputError
+from tagbed.core.executor import Executor
 from tagbed.core.random import Role
 from tagbed.core.schema.collections import as_jets, table_name
-from tagbed.core.tables import Batch, Table
+from tagbed.core.tables import Array, Batch, Table
+from tagbed.progress import progress
 from tagbed.settings import Settings
 from tagbed.sim.generator import generate
 from tagbed.taggers.registry import Tagger
@@ -85,3 +88,26 @@ def scores(taggers: Sequence[Tagger], batch: Batch) -> Table:
     tables = as_jets(batch, taggers[0].collection)
     columns = {tagger.name: tagger.score({name: tables[name] for name in tagger.tables}) for tagger in taggers}
     return Table.from_columns(columns, tables["jets"].offsets)
+
+
+def gathered(
+    sample: Sample,
+    events: int,
+    keep: Sequence[str],
+    extract: Callable[[Batch], Mapping[str, Array]],
+    executor: Executor,
+) -> dict[str, Array]:
+    """The arrays that `extract` makes of each batch, joined. Only they stay in memory, and nothing is cached."""
+    parts = []
+    with progress(sample.process, events) as advance:
+        numbers = list(sample.batches(0, events))
+        for own, part in zip(numbers, executor.map(partial(_extracted, sample, keep, extract), numbers), strict=True):
+            parts.append(part)
+            advance(len(own))
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _extracted(
+    sample: Sample, keep: Sequence[str], extract: Callable[[Batch], Mapping[str, Array]], numbers: range
+) -> Mapping[str, Array]:
+    return extract(simulated(sample, keep, (), numbers))

@@ -7,7 +7,7 @@ import numpy as np
 
 from tagbed.core.tables import Array, Table
 from tagbed.reco.event import Event
-from tagbed.reco.jet_energy import shipped_correction
+from tagbed.reco.jet_energy import shipped_fits
 from tagbed.reco.jet_finding import Clustering, JetInputs, find_jets, jet_inputs, median_density
 from tagbed.reco.jet_tracks import PT_MIN, from_primary
 from tagbed.reco.overlap import nearest_jets, remove_overlaps
@@ -95,7 +95,7 @@ def jet_collections(
 ) -> tuple[dict[str, Collection], Array]:
     """The collections that the settings ask for, and each event's rho."""
     inputs, rho = _inputs(event, ghosts, settings.jet_constituents)
-    correction = shipped_correction(event.card.base, settings.jet_constituents)
+    correction, _ = shipped_fits(event.card.base, settings.jet_constituents)
 
     def corrected(name: str, radius: float, pt_min: float) -> tuple[Clustering, Array]:
         found = find_jets(inputs, radius, _RAW_PT_SHARE * pt_min)

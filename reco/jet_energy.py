@@ -9,12 +9,14 @@ import json
 import math
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from tagbed.core.tables import Array
+
+FITS = Path(__file__).with_name("jet_fits.json")  # written by `make jet-fits`
 
 ETA_EDGES = np.array([0.0, 0.8, 1.3, 1.7, 2.1, 2.5, 3.0, 3.6, 5.3])
 _TRUE_PT_EDGES = np.geomspace(14.0, 3500.0, 17)
@@ -63,7 +65,7 @@ class JetCorrection:
 
 
 @cache
-def shipped_correction(card: str, constituents: str) -> JetCorrection:
-    """The correction fitted to R = 0.4 jets of this kind in a shipped detector."""
-    fits = json.loads((files("tagbed.reco") / "jet_corrections.json").read_text(encoding="utf-8"))
-    return JetCorrection(**fits[card][constituents])
+def shipped_fits(card: str, constituents: str) -> tuple[JetCorrection, list[float]]:
+    """The correction and the jet vertex tagger's coefficients for R = 0.4 jets of this kind in a shipped detector."""
+    fits = json.loads(FITS.read_text(encoding="utf-8"))[card][constituents]
+    return JetCorrection(**fits["energy"]), fits["jvt"]

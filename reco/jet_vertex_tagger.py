@@ -5,7 +5,7 @@
 ATLAS combines the two by nearest neighbours; a logistic function stands in for that here.
 """
 
-import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,10 +15,6 @@ from tagbed.core.tables import Array, Table
 from tagbed.reco.jet_tracks import PT_MIN
 
 _K = 0.01
-
-# Constant, corrJVF and min(RpT, 1): a logistic regression of hard-scatter on pileup jets of 20-60 GeV in ttbar, at
-# pileup 25 on the ATLAS card, with equal weight for both.
-_COEFFICIENTS = (-5.0, 5.0, 12.0)
 
 
 @kernel
@@ -38,13 +34,15 @@ def _vertex_fractions(jets: Array, jet_offsets: Array, tracks: Array, offsets: A
     return fractions
 
 
-def corrected_vertex_fraction(jets: Table, tracks: Table, radius: float) -> Array:
-    return _vertex_fractions(jets.rows, jets.offsets, tracks.rows, tracks.offsets, radius)
+def jvt_inputs(jets: Table, tracks: Table, radius: float) -> Array:
+    """For each jet: 1, corrJVF and min(RpT, 1)."""
+    fractions = _vertex_fractions(jets.rows, jets.offsets, tracks.rows, tracks.offsets, radius)
+    return np.stack([np.ones(len(jets)), fractions, np.minimum(jets["vertex_fraction"], 1)], axis=1)
 
 
-def jet_vertex_tagger(jets: Table, tracks: Table, radius: float, eta_max: float) -> Array:
+def jet_vertex_tagger(
+    jets: Table, tracks: Table, radius: float, eta_max: float, coefficients: Sequence[float]
+) -> Array:
     """From 0 for pileup to 1 for the hard collision, and 1 where the jet's core leaves the tracker."""
-    constant, per_fraction, per_ratio = _COEFFICIENTS
-    logit = constant + per_fraction * corrected_vertex_fraction(jets, tracks, radius)
-    logit += per_ratio * np.minimum(jets["vertex_fraction"], 1)
-    return np.where(np.abs(jets["eta"]) < eta_max - 0.1, 1 / (1 + math.e**-logit), 1.0)
+    logit = (jvt_inputs(jets, tracks, radius) * coefficients).sum(axis=1)
+    return np.where(np.abs(jets["eta"]) < eta_max - 0.1, 1 / (1 + np.exp(-logit)), 1.0)

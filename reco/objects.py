@@ -1,6 +1,6 @@
 """The tables that the offline reconstruction gives: jets with their tracks and vertices, leptons, missing momentum."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tagbed.core.schema.collections import table_name
 from tagbed.core.schema.objects import JETS
@@ -8,20 +8,22 @@ from tagbed.core.schema.tagging import SECONDARY_VERTICES
 from tagbed.core.tables import Batch, Table
 from tagbed.reco.event import Event
 from tagbed.reco.jet_collections import Collection
+from tagbed.reco.jet_energy import shipped_fits
 from tagbed.reco.jet_tracks import jet_tracks
 from tagbed.reco.jet_vertex_tagger import jet_vertex_tagger
 from tagbed.reco.missing_momentum import from_hard_collision, missing_momentum
 from tagbed.reco.secondary.in_jets import jet_vertices
+from tagbed.reco.settings import RecoSettings
 
 
-def _jet_tables(event: Event, collection: Collection) -> Batch:
+def _jet_tables(event: Event, collection: Collection, jvt_coefficients: Sequence[float]) -> Batch:
     """The jets with their track and vertex columns filled in, their tracks and their vertices."""
     tracks, primaries, card, radius = event.tracks, event.primaries, event.card, collection.radius
     jets = collection.found.jets.as_dtype(JETS.dtype)  # one row type, so that all collections share their kernels
     species = event.flow["species"][event.flow_rows]
     in_jets = jet_tracks(jets, collection.of_track.rows, tracks, species, primaries, card.tracker.eta_max)
     vertices = jet_vertices(jets, radius, in_jets, tracks, primaries, card, event.inclusive_vertices)
-    jets.rows["jvt"] = jet_vertex_tagger(jets, tracks, radius, card.tracker.eta_max)
+    jets.rows["jvt"] = jet_vertex_tagger(jets, tracks, radius, card.tracker.eta_max, jvt_coefficients)
     collection.found.jets.rows[list(jets.columns)] = jets.rows
     return {"jets": collection.found.jets, "jet_tracks": in_jets, "jet_vertices": vertices}
 
@@ -35,11 +37,12 @@ def _missing_momentum(event: Event, collection: Collection) -> Table:
     return missing_momentum((jets, hard), (tracks, soft), *leptons)
 
 
-def analysis_objects(event: Event, collections: Mapping[str, Collection]) -> Batch:
+def analysis_objects(event: Event, collections: Mapping[str, Collection], settings: RecoSettings) -> Batch:
+    _, jvt_coefficients = shipped_fits(event.card.base, settings.jet_constituents)
     made = {
         table_name(name, part): table
         for name, collection in collections.items()
-        for part, table in _jet_tables(event, collection).items()
+        for part, table in _jet_tables(event, collection, jvt_coefficients).items()
     }
     secondary = event.inclusive_vertices["ivf"][0].as_dtype(SECONDARY_VERTICES.dtype)
     met = _missing_momentum(event, collections["jets"])
