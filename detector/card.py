@@ -68,7 +68,10 @@ class Tracker(Section):
     pt_min: float = Field(ge=0.1, le=10, description="GeV, the softest track that is reconstructed")
     min_hits: int = Field(ge=3, description="fewest hits on a track")
     sensor_thickness: float = Field(gt=0, le=1, description="mm of silicon in a pixel, which sets cluster sizes")
-    hit_tails: float = Field(ge=0, le=1, description="share of hits with a power-law error, from delta rays")
+    hit_tails: float = Field(ge=0, le=0.3, description="share of hits with a power-law error, from delta rays")
+    misalignment: float = Field(
+        ge=0, le=1, description="mm, the part of a pixel's resolution that is a shift of its whole module"
+    )
     noise_hits: float = Field(ge=0, le=500, description="mean noise clusters in each pixel layer")
     split_efficiency: float = Field(ge=0, le=1, description="chance that a merged pixel cluster is split again")
     efficiency: float = Field(ge=0, le=1, description="chance to find a track that has two pixel hits")

@@ -16,7 +16,9 @@ class Conditions(Section):
     hit_tails: float = Field(1.0, ge=0, le=20, description="factor on the share of hits with a power-law error")
     pixel_hit_loss: float = Field(0.0, ge=0, le=1, description="share of pixel hits lost at random")
     dead_modules: float = Field(0.0, ge=0, le=1, description="share of pixel modules that are off")
-    misalignment: float = Field(0.0, ge=0, le=1, description="mm, Gaussian shift of each pixel module in its plane")
+    misalignment: float = Field(
+        0.0, ge=0, le=1, description="mm, further Gaussian shift of each pixel module in its plane"
+    )
     material: float = Field(1.0, ge=0, le=5, description="factor on all tracker material")
     track_loss: float = Field(0.0, ge=0, le=1, description="share of tracks lost at random")
     fake_rate: float = Field(1.0, ge=0, le=10, description="factor on the width of the road that makes fake tracks")

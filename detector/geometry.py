@@ -8,12 +8,13 @@ import numpy as np
 from tagbed.core.compile import inline
 from tagbed.core.tables import Array, Row
 from tagbed.detector.card import Card, Layer
+from tagbed.detector.material import highland_factor
 
 PASSIVE, PIXEL, STRIP = range(3)
 
 # `position` is a barrel's radius or a disk's |z|; `low` and `high` bound the other coordinate.
 _SURFACE = np.dtype(
-    [(name, "f8") for name in ("position", "low", "high", "thickness", "thickening")]
+    [(name, "f8") for name in ("position", "low", "high", "thickness", "thickening", "highland")]
     + [(name, "f8") for name in ("error_u", "error_v", "pitch_u", "pitch_v", "efficiency")]
     + [("sensor", "i4"), ("is_disk", "i4")]
 )
@@ -27,10 +28,13 @@ def _sensor(layer: Layer) -> tuple[float, ...]:
 def surfaces_of(card: Card) -> Array:
     """The barrels from the inside out, then the disks from the centre out."""
     barrels = [
-        (b.radius, -b.half_length, b.half_length, b.thickness, (b.end_thickness - 1) / b.half_length, *_sensor(b), 0)
+        (b.radius, -b.half_length, b.half_length, b.thickness, (b.end_thickness - 1) / b.half_length, 1, *_sensor(b), 0)
         for b in card.barrels
     ]
-    return np.array(barrels + [(d.z, *d.radii, d.thickness, 0.0, *_sensor(d), 1) for d in card.disks], _SURFACE)
+    rows = np.array(barrels + [(d.z, *d.radii, d.thickness, 0, 1, *_sensor(d), 1) for d in card.disks], _SURFACE)
+    nearer = np.less.outer(rows["position"], rows["position"])
+    rows["highland"] = highland_factor(rows["thickness"] @ nearer, rows["thickness"])
+    return rows
 
 
 @inline

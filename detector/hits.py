@@ -13,7 +13,7 @@ from tagbed.detector.card import Card
 from tagbed.detector.conditions import Conditions
 from tagbed.detector.geometry import PASSIVE, PIXEL, local_v, surfaces_of
 from tagbed.detector.pixel_grid import N_BINS, pixel_grid
-from tagbed.detector.transport import stretch
+from tagbed.detector.transport import core_width, stretch
 
 _HIT = HITS.dtype
 
@@ -23,6 +23,9 @@ _MODULE_KEY = np.uint64(0)  # dead and shifted modules are the same in every eve
 # A long cluster measures z less well: the error grows as sqrt(1 + (slope / this)^2). Tuned to the eta dependence of
 # the z0 resolution at 100 GeV (arXiv:1405.6569).
 _LONG_CLUSTER_SLOPE = 1.8
+
+# A delta ray stretches a pixel hit's error by a factor s with P(s > x) = share / x, like its energy, up to this.
+_LONGEST_DELTA_RAY = 30.0
 
 _MAX_CLUSTER_SIZE = 60
 _FIRST_HIT_STREAM = 1 << 20  # a particle's streams for hits, apart from any other use of its key
@@ -50,17 +53,21 @@ def _measure(hit: Row, crossing: Row, key: Key, surface: Row, tracker: Row, cond
     draw, efficiency = uniform(rng), surface.efficiency
     hit.error_u, hit.error_v, hit.surface, hit.split = surface.error_u, surface.error_v, crossing.surface, False
     hit.size_u = hit.size_v = 0
-    width = conditions.hit_resolution * stretch(rng, tracker.hit_tails * conditions.hit_tails)
+    tail = stretch(rng, tracker.hit_tails * conditions.hit_tails)
+    tail = min(tail * tail, _LONGEST_DELTA_RAY) if surface.sensor == PIXEL else tail
+    width = conditions.hit_resolution * core_width(tracker.hit_tails) * tail
     pull_u, pull_v, du, dv = width * normal(rng), width * normal(rng), 0.0, 0.0
     if surface.sensor == PIXEL:
         efficiency *= 1.0 - conditions.pixel_hit_loss
         hit.error_v *= math.sqrt(1.0 + (min(abs(crossing.slope_v), 10.0) / _LONG_CLUSTER_SLOPE) ** 2)
         hit.size_u = _cluster_size(rng, crossing.slope_u, tracker.sensor_thickness, surface.pitch_u)
         hit.size_v = _cluster_size(rng, crossing.slope_v, tracker.sensor_thickness, surface.pitch_v)
-        if conditions.dead_modules > 0.0 or conditions.misalignment > 0.0:
-            module = stream(_module_stream(surface, crossing.surface, crossing))
-            efficiency *= uniform(module) > conditions.dead_modules
-            du, dv = conditions.misalignment * normal(module), conditions.misalignment * normal(module)
+        module = stream(_module_stream(surface, crossing.surface, crossing))
+        efficiency *= uniform(module) > conditions.dead_modules
+        du = tracker.misalignment * normal(module) + conditions.misalignment * normal(module)
+        dv = tracker.misalignment * normal(module) + conditions.misalignment * normal(module)
+        pull_u *= math.sqrt(max(1.0 - (tracker.misalignment / hit.error_u) ** 2, 0.0))
+        pull_v *= math.sqrt(max(1.0 - (tracker.misalignment / hit.error_v) ** 2, 0.0))
     du, dv = du + hit.error_u * pull_u, dv + hit.error_v * pull_v
     x, y = np.float64(crossing.x), np.float64(crossing.y)
     per_radius = 1.0 / math.sqrt(x * x + y * y)

@@ -34,9 +34,9 @@ _WORLD = np.dtype(
 )
 
 # Moliere scattering as a Gaussian whose width is sometimes stretched by a factor s with P(s > x) = share / x^2. That
-# gives Rutherford's tail, 0.2 (theta_0 / theta)^2 for a layer of a few per cent of a radiation length. The core is
-# narrowed so that the central 98% keep Highland's width.
-_SCATTERING_TAILS, _SCATTERING_CORE = 0.1, 0.94
+# has the shape of Rutherford's tail. The share is twice that of a uniform layer, for its cooling pipes and overlaps;
+# it is tuned to the light-jet rates of JP and of the vertex finders in CMS-BTV-16-002.
+_SCATTERING_TAILS = 0.2
 
 # Interaction lengths in a radiation length: 0.2 in silicon, 0.5 in carbon; tuned to a tracking efficiency of 94% for
 # central particles in ttbar (arXiv:1405.6569).
@@ -57,12 +57,20 @@ def stretch(rng: Stream, share: float) -> float:
 
 
 @inline
-def _scattered(rng: Stream, path: Path, pt: float, mass: float, thickness: float) -> tuple[Path, float]:
+def core_width(share: float) -> float:
+    """The factor that gives a Gaussian with that share stretched about its central 68% interval back."""
+    return 1.0 - 0.5 * share
+
+
+@inline
+def _scattered(
+    rng: Stream, path: Path, pt: float, mass: float, thickness: float, highland: float
+) -> tuple[Path, float]:
     """The path and pT after multiple scattering and ionisation, whose straggling is taken as uniform."""
     x, y, z, tx, ty, cot_theta, curvature = path
     secant2 = 1.0 + cot_theta * cot_theta
     p2 = pt * pt * secant2
-    width = math.sqrt(scattering_variance(thickness, p2, mass) * secant2) * _SCATTERING_CORE
+    width = math.sqrt(scattering_variance(thickness * highland, p2, mass) * secant2) * core_width(_SCATTERING_TAILS)
     width *= stretch(rng, _SCATTERING_TAILS)
     half_turn, secant = 0.5 * width * normal(rng), math.sqrt(secant2)
     cot_theta += width * secant * normal(rng)
@@ -178,7 +186,7 @@ def _follow(
             row.x, row.y, row.z, row.slope_u, row.slope_v = path[0], path[1], path[2], slope_u, slope_v
             row.trajectory, row.hit, row.surface = number, -1, index
             n_crossings += 1
-            path, pt = _scattered(rng, path, pt, mover.mass, thickness)
+            path, pt = _scattered(rng, path, pt, mover.mass, thickness, surface.highland)
             while species == ELECTRON and budget < 0.0 and pt > 0.0:
                 height, kept = secondaries.radiate(stack, height, rng, path, pt, particle)
                 path, pt = (*path[:6], path[6] / kept), pt * kept

@@ -9,7 +9,7 @@ import numpy as np
 
 from tagbed.core import elementary, kinematics
 from tagbed.core.clustering import insert_falling
-from tagbed.core.compile import kernel, step
+from tagbed.core.compile import inline, kernel, step
 from tagbed.core.schema.tagging import JET_TRACKS
 from tagbed.core.schema.tracking import HIT_COUNTS
 from tagbed.core.tables import Array, Row, Table
@@ -26,6 +26,17 @@ _MAX_Z0_SIN_THETA = 3.0  # mm; within it a track in no vertex's fit counts as th
 # CMS section 4.2.
 _SELECTED_PT_MIN, _MAX_CHI2, _MAX_DECAY_LENGTH = 1.0, 5.0, 5.0 * cm
 _MAX_IP2D, _MAX_IPZ, _MAX_AXIS_DISTANCE = 0.2 * cm, 17.0 * cm, 0.07 * cm
+
+
+@inline
+def passes_selection(row: Row, axis_distance: float, decay_length: float) -> bool:
+    """For a row of "jet_tracks", given its distances to an axis."""
+    along_beam = abs(row.ipz) * math.cosh(row.eta)
+    return bool(
+        (row.pt > _SELECTED_PT_MIN) & (row.chi2 < _MAX_CHI2) & (row.n_pixel_hits > 0)
+        & (abs(row.ip2d) < _MAX_IP2D) & (along_beam < _MAX_IPZ)
+        & (axis_distance < _MAX_AXIS_DISTANCE) & (decay_length < _MAX_DECAY_LENGTH)
+    )  # fmt: skip
 
 
 @step
@@ -53,11 +64,8 @@ def _describe(row: Row, track: Row, jet: Row, axis: Point, primary: Row) -> None
         track.phi_error,
         track.cot_theta_error * sin_theta**2,
     )
-    row.selected = (
-        (track.pt > _SELECTED_PT_MIN) & (track.chi2 < _MAX_CHI2) & (track.n_pixel_hits > 0)
-        & (abs(across) < _MAX_IP2D) & (abs(vertical) < _MAX_IPZ)
-        & (row.axis_distance < _MAX_AXIS_DISTANCE) & (row.decay_length < _MAX_DECAY_LENGTH)
-    )  # fmt: skip
+    row.n_pixel_hits = track.n_pixel_hits
+    row.selected = passes_selection(row, np.float64(row.axis_distance), np.float64(row.decay_length))
 
 
 @step

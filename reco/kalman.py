@@ -30,7 +30,7 @@ _LANES = 32
 # Rows of the scratch array: the state, its covariance, the reference, and the node in hand.
 _STATE, _COVARIANCE, _CHI2 = 0, 5, 20
 _D0, _TX, _TY, _CURVATURE, _Z0, _COT, _SCATTERING, _LOSS = range(21, 29)
-_X, _Y, _Z, _VARIANCE_U, _VARIANCE_V, _MEASURED, _THICKNESS, _IS_DISK, _N_ROWS = range(29, 38)
+_X, _Y, _Z, _VARIANCE_U, _VARIANCE_V, _MEASURED, _THICKNESS, _IS_DISK, _HIGHLAND, _N_ROWS = range(29, 39)
 
 _PRIOR = (100.0**2, 0.3**2, 0.003**2, 300.0**2, 3.0**2)  # far wider than any hit's information
 _SEED_ERROR_V = 5.0  # mm; a coarser hit does not seed the polar angle
@@ -141,8 +141,8 @@ def _filter_node(s: Array, radiation: float) -> None:
         bend = (sagging, -ahead, 1.0, cot * (lagging + d0 * ahead), 0.0)
         tilt = plus((0.0, 0.0, 0.0, -length, 1.0), curvature * cot / secant2, bend)
         crossed = thickness * min(math.sqrt(secant2) * abs(per_normal), 10.0)
-        covariance = plus_outer(covariance, scattering * crossed * secant2, turn)
-        covariance = plus_outer(covariance, scattering * crossed * secant2 * secant2, tilt)
+        kink2 = scattering * crossed * _get(s, np.int64(_HIGHLAND), lane) * secant2
+        covariance = plus_outer(plus_outer(covariance, kink2, turn), kink2 * secant2, tilt)
         covariance = plus_outer(covariance, curvature**2 * (radiation * crossed + (0.2 * loss * crossed) ** 2), bend)
         _put5(s, np.int64(_STATE), lane, plus(state, -curvature * loss * crossed, bend))
         _put5(s, np.int64(_COVARIANCE), lane, covariance[:5])
@@ -210,7 +210,9 @@ def _finish(scratch: Array, lane: int, track: Row, n_hits: int, field: float) ->
 
 
 @kernel
-def fit_tracks(tracks: Array, nodes: Array, starts: Array, chosen: Array, field: float, radiation: float) -> None:
+def fit_tracks(
+    tracks: Array, nodes: Array, starts: Array, chosen: Array, surfaces: Array, field: float, radiation: float
+) -> None:
     """Fit each chosen track i to `nodes[starts[i]:starts[i + 1]]`, which hold at least three hits.
 
     `radiation` is 0 for the pion hypothesis, or RADIATION_NOISE. It is fastest if `chosen` is sorted by length.
@@ -234,6 +236,7 @@ def fit_tracks(tracks: Array, nodes: Array, starts: Array, chosen: Array, field:
                 _put(scratch, np.int64(_MEASURED), lane, measured)
                 _put(scratch, np.int64(_THICKNESS), lane, 1.0 * node.thickness if live else 0.0)
                 _put(scratch, np.int64(_IS_DISK), lane, 1.0 * node.is_disk)
+                _put(scratch, np.int64(_HIGHLAND), lane, surfaces[node.surface].highland)
             _filter_node(scratch, radiation)
         for lane, i in enumerate(block):
             _finish(scratch, lane, tracks[i], n_hits[lane], field)

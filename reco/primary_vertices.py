@@ -17,10 +17,10 @@ from tagbed.reco.vertex_fit import LOOSE, MEMBER, fit_vertex
 
 _VERTEX = VERTICES.dtype
 
-# The track selection and fit of arXiv:1405.6569, section 6.1, with the Run 2 limits on significance and error.
-_MIN_PIXEL_HITS, _MIN_HITS, _MAX_D0_SIGNIFICANCE, _MAX_Z0_ERROR = 2, 5, 4.0, 1.0
+# The track selection and fit of arXiv:1405.6569, section 6.1; the limit on the z0 error in mm is a toy value.
+_MIN_PIXEL_HITS, _MIN_HITS, _MAX_D0_SIGNIFICANCE, _MAX_Z0_ERROR = 2, 5, 5.0, 1.0
 _VERTEX_SIZE = 0.06  # mm, added to each z0 error: it keeps charm and beauty tracks with their collision
-_CUTOFF = 2.5
+_CUTOFF = 3.0
 _MAX_PT = 200.0  # GeV; no single track, perhaps mismeasured, counts for more
 
 

@@ -60,14 +60,14 @@ def _count_hits(
 
 def fit_candidates(candidates: Candidates, hits: Table, card: Card) -> tuple[Table, Array]:
     """The tracks, and which candidates they are."""
-    nodes, starts, tracker = candidates.nodes, candidates.starts, card.tracker
+    nodes, starts, tracker, surfaces = candidates.nodes, candidates.starts, card.tracker, surfaces_of(card)
     rows = np.zeros(len(starts) - 1, TRACKS.dtype)
     by_length = np.argsort(np.diff(starts).astype(np.int8), kind="stable")
-    fit_tracks(rows, nodes, starts, by_length, tracker.field, 0.0)
+    fit_tracks(rows, nodes, starts, by_length, surfaces, tracker.field, 0.0)
 
     poor = by_length[rows["chi2"][by_length] > _REFIT_CHI2]
     as_pions = rows.take(poor)
-    fit_tracks(rows, nodes, starts, poor, tracker.field, RADIATION_NOISE)
+    fit_tracks(rows, nodes, starts, poor, surfaces, tracker.field, RADIATION_NOISE)
     rows["radiated"][poor] = True
     no_better = ~(rows["chi2"][poor] < _REFIT_CHI2)
     rows.put(poor[no_better], as_pions.compress(no_better))
@@ -76,7 +76,7 @@ def fit_candidates(candidates: Candidates, hits: Table, card: Card) -> tuple[Tab
     kept &= np.isfinite(
         rows["d0_error"] + rows["z0_error"] + rows["curvature_error"] + rows["phi_error"] + rows["cot_theta_error"]
     )
-    sensors = surfaces_of(card)["sensor"].copy()
+    sensors = surfaces["sensor"].copy()
     inner_pixels = np.append(np.flatnonzero(sensors[: len(card.barrels)] == PIXEL), -1)
     _count_hits(rows, kept, nodes, starts, candidates.offsets, hits.rows, hits.offsets, sensors, inner_pixels)
     return Table(rows, candidates.offsets).where(kept), kept

@@ -13,7 +13,7 @@ from tagbed.reco.vertex_fit import constraint, set_line
 
 _CONE, _MAX_PRIMARY_SHARE, _MIN_SIGNIFICANCE = 0.3, 0.65, 3.0
 # The paper gives no cutoffs. These are tuned to its rates of jets with a vertex.
-_PRIMARY_CUTOFF, _CUTOFF = 1.8, 4.0
+_PRIMARY_CUTOFF, _CUTOFF = 1.8, 6.0
 
 
 @step

@@ -15,8 +15,8 @@ from tagbed.reco.vertex_fit import MEMBER
 
 _PT_MIN, _MAX_IPZ = 0.8, 0.3 * cm
 _SEED_IP3D, _SEED_SIGNIFICANCE = 50 * um, 1.2
-_MAX_DISTANCE, _MAX_DISTANCE_SIGNIFICANCE, _MIN_COSINE, _FLIGHT_OVER_DISTANCE = 0.5, 4.5, 0.5, 10.0
-_CUTOFF, _TEMPERATURE = 3.0, 64.0
+_MAX_DISTANCE, _MAX_DISTANCE_SIGNIFICANCE, _MIN_COSINE, _FLIGHT_OVER_DISTANCE = 0.5, 4.5, 0.5, 20.0
+_CUTOFF, _TEMPERATURE = 3.0, 4.0
 _MAX_DELTA_R, _MAX_PRIMARY_SHARE = 0.4, 0.8
 
 # The least 2D and 3D flight significance after the first fit, and the least 2D significance at the end.
@@ -140,7 +140,7 @@ def _drop_duplicates(
 
 @step
 def _arbitrate(vertex: Row, holds: Array, members: Array, lines: Array, tracks: Array, primary: Row) -> None:
-    """Give back to the primary vertex the tracks that suit it better, and refit."""
+    """Give back each track that is off the line of flight and also nearer to the primary vertex, and refit."""
     at, n = space.position_of(vertex), 0
     flight = space.minus(at, space.position_of(primary))
     for k in range(len(lines)):
@@ -151,13 +151,13 @@ def _arbitrate(vertex: Row, holds: Array, members: Array, lines: Array, tracks: 
             delta_r2 = min(
                 space.delta_r2_to(flight, track), space.delta_r2_to(space.along(flight, flight, -2.0), track)
             )
-            holds[k] = delta_r2 < _MAX_DELTA_R**2 and distance < lines[k].ip3d
+            holds[k] = delta_r2 < _MAX_DELTA_R**2 or distance < lines[k].ip3d
             members[n].track = lines[k].track
             n += holds[k]
     if n != vertex.n_tracks:
         vertex.n_tracks = 0
         if n >= 2:
-            fit_and_describe(vertex, members[:n], tracks, at, _CUTOFF, 4.0, primary)
+            fit_and_describe(vertex, members[:n], tracks, at, _CUTOFF, _TEMPERATURE, primary)
             n = 0
             for k in range(len(lines)):
                 if holds[k]:

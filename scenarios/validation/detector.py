@@ -22,8 +22,8 @@ Findings = Iterator[Check | Plot]
 EVENTS = {"quick": 8000, "standard": 60_000, "full": 500_000}
 
 # Impact-parameter resolutions in um, from arXiv:1405.6569, figure 15, as digitised in Delphes's trackResolutionCMS.tcl.
-# They hold just above each pT; the upper edges here give each bin enough tracks.
-TRACK_PT = ((0.55, 0.6), (1, 1.2), (2, 2.4), (5, 6), (10, 12), (20, 26), (80, 200))
+# The bins are that table's, but the last, which is widened from 90-110 GeV to hold enough tracks.
+TRACK_PT = ((0.5, 0.61), (0.9, 1.1), (1.65, 2.01), (4.5, 5.5), (10, 12.2), (18.2, 22.2), (60, 200))
 TRACK_ETA = ((0.0, 0.9), (0.9, 1.4), (1.4, 2.5))
 CMS_RESOLUTION = {
     "d0": ((143, 75, 52, 28, 19, 14, 10), (160, 93, 55, 31, 21, 14, 10), (279, 156, 91, 42, 26, 20, 13)),
@@ -73,7 +73,7 @@ def ttbar_columns(batch: Batch) -> Columns:
     return (
         {name: column[prompt] for name, column in columns.items()}
         | {f"vertex_{axis}": (primaries[axis] - crossing[f"true_{axis}"]) / um for axis in CMS_VERTEX_RESOLUTION}
-        | {"vertex_tracks": primaries["n_tracks"], "IVF": jets["n_sv"][central], "AVR": jets["n_sv_avr"][central]}
+        | {"IVF": jets["n_sv"][central], "AVR": jets["n_sv_avr"][central]}
         | {"flavour": batch["jet_labels"]["flavour"][central]}
     )
 
@@ -109,11 +109,11 @@ def impact_parameters(cms: Columns, atlas: Columns) -> Findings:
 def primary_vertex(cms: Columns) -> Findings:
     right = np.abs(cms["vertex_z"]) * um < 0.5
     yield between("primary vertex within 0.5 mm [%]", *percent(right), 97, 100)
-    caption = "The primary vertex less the true one, for at least 50 tracks. Dashed: Gaussians of CMS's widths."
+    caption = "The primary vertex less the true one. Dashed: Gaussians of the widths in CMS-BTV-16-002, section 2."
     plot, axes = plots.new("primary_vertex", caption, xlabel="Residual [µm]", ylabel="Fraction of events per µm")
     grid = np.linspace(-100, 100, 51)
     for (axis, expected), colour in zip(CMS_VERTEX_RESOLUTION.items(), plots.COLOURS.values(), strict=False):
-        residuals = cms[f"vertex_{axis}"][right & (cms["vertex_tracks"] >= 50)]
+        residuals = cms[f"vertex_{axis}"][right]
         axes.hist(residuals, grid.tolist(), density=True, histtype="step", linewidth=2, color=colour, label=axis)
         axes.plot(grid, np.exp(-0.5 * (grid / expected) ** 2) / (expected * np.sqrt(2 * np.pi)), "--", color=colour)
         yield Check(f"primary vertex resolution in {axis} [um]", *width(residuals), expected, expected / 2)
