@@ -27,7 +27,7 @@ PROCESSES = {
 _FAULTS = {
     TOO_LARGE: f"it has more than {MAX_ROWS} particles",
     BAD_COLOUR: "its colour lines do not each join two partons",
-    UNKNOWN_PARTICLE: "it has a particle that is neither a decayed resonance nor a light quark, gluon, lepton or photon",
+    UNKNOWN_PARTICLE: "it has a particle other than a decayed resonance, light quark, gluon, lepton or photon",
     BAD_KINEMATICS: "it has more energy than generator.sqrt_s allows, or too little for its masses",
 }
 _VARIATION_COLUMNS = [f"{name}_{way}" for name in VARIATIONS for way in ("up", "down")]

@@ -24,20 +24,20 @@ def inelastic_cross_section(sqrt_s: float) -> float:
     return float(78.05 * mb * (sqrt_s / (13.0 * TeV)) ** 0.14)
 
 
-def _interaction_counts(mean: float, overlap_power: float) -> Array:
+def _interaction_counts(mean: float, tune: Tune) -> Array:
     """Running sums of the probability of n interactions: beside a hard process, and in a non-diffractive collision.
 
     At impact parameter b the number is Poisson with the mean k exp(-b^power). A collision needs at least one, and k
     is such that it has `mean` of them. A hard process picks b in proportion to the overlap.
     """
     b = np.linspace(0.01, 5.0, 250)
-    overlap = np.exp(-(b**overlap_power))
+    overlap = np.exp(-(b**tune.overlap_power))
     peaks = np.geomspace(0.01, 60.0, 200)[:, None]
     means = (b * peaks * overlap).sum(axis=1) / (b * -np.expm1(-peaks * overlap)).sum(axis=1)
-    expected = np.interp(mean, means, peaks[:, 0]) * overlap
+    expected = np.interp(mean, means, peaks[:, 0]) * np.outer([tune.beside_hard, 1.0], overlap)[:, None]
     n = np.arange(MAX_INTERACTIONS)[:, None]
-    poisson = np.exp(n * np.log(expected) - expected - np.cumsum(np.log(np.maximum(n, 1)), axis=0))
-    return np.cumsum([(poisson * b * overlap).sum(axis=1), (poisson * b * (n > 0)).sum(axis=1)], axis=1)
+    hard, soft = np.exp(n * np.log(expected) - expected - np.cumsum(np.log(np.maximum(n, 1)), axis=0))
+    return np.cumsum([(hard * b * overlap).sum(axis=1), (soft * b * (n > 0)).sum(axis=1)], axis=1)
 
 
 @lru_cache(maxsize=8)
@@ -61,6 +61,7 @@ def build_model(tune: Tune, sqrt_s: float) -> Array:
     for name, value in fields.items():
         model[name] = value
     tabulate_scatterings(model, density_table())
-    mean = model["scatterings"][0, -1] / (tune.non_diffractive * inelastic_cross_section(sqrt_s))
-    model["interactions"] = _interaction_counts(mean, tune.overlap_power)
+    cross_section = tune.interaction_factor * model["scatterings"][0, -1]
+    mean = cross_section / (tune.non_diffractive * inelastic_cross_section(sqrt_s))
+    model["interactions"] = _interaction_counts(mean, tune)
     return model

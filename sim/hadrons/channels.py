@@ -39,14 +39,14 @@ _LIGHT = {
 
 _CHARM = {
     "D0": """3.55 l+ nu_l K-, 2.45 l+ nu_l K*-, 0.3 l+ nu_l pi-, 0.2 l+ nu_l rho-,
-        11.2 K- rho+, 8.0 K- a_1+, 6.5 K*- rho+, 5.5 K*- pi+, 3.95 K- pi+, 3.5 anti-K0 pi+ pi- pi0, 3.4 K- pi+ omega,
+        11.2 K- rho+, 8.0 K- a_1+, 6.5 K*- rho+, 5.5 K*- pi+, 3.95 K- pi+, 5.0 anti-K0 pi+ pi- pi0, 3.4 K- pi+ omega,
         3.3 anti-K*0 pi0, 3.0 K- pi+ pi+ pi-, 2.7 K- pi+ pi0 pi0, 2.4 anti-K0 pi0, 2.2 anti-K0 omega,
         2.0 anti-K0 pi+ pi- pi0 pi0, 2.0 anti-K0 eta pi0, 1.9 anti-K0 eta', 1.9 K- pi+ eta, 1.7 anti-K0 omega pi0,
         1.5 anti-K*0 rho0, 1.5 anti-K0 pi0 pi0 pi0, 1.5 pi+ pi- pi0, 1.3 anti-K0 rho0, 1.2 anti-K0 pi+ pi-,
         1.0 anti-K0 eta, 1.0 K- pi+ pi0, 1.0 anti-K0 pi0 pi0, 1.0 K- pi+ pi0 pi0 pi0, 1.0 K- pi+ pi+ pi- pi0,
         1.0 pi+ pi- pi0 pi0, 0.8 anti-K0 phi, 0.75 pi+ pi- pi+ pi-, 0.6 K- pi+ eta', 0.6 K*+ K-,
         0.5 anti-K0 pi+ pi- pi+ pi-, 0.4 K+ K-, 0.4 pi+ pi- pi+ pi- pi0, 0.25 K+ K- pi+ pi-, 0.15 pi+ pi-""",
-    "D+": """8.8 l+ nu_l anti-K0, 6.0 l+ nu_l anti-K*0, 0.4 l+ nu_l pi0, 0.25 l+ nu_l rho0, 0.2 l+ nu_l omega,
+    "D+": """8.8 l+ nu_l anti-K0, 6.3 l+ nu_l anti-K*0, 0.4 l+ nu_l pi0, 0.25 l+ nu_l rho0, 0.2 l+ nu_l omega,
         0.15 l+ nu_l eta, 12.0 anti-K0 rho+, 8.4 K- pi+ pi+, 7.0 anti-K0 a_1+, 4.0 anti-K*0 rho+, 3.6 K- pi+ pi+ pi0,
         3.1 anti-K0 pi+, 2.7 anti-K0 pi+ pi+ pi-, 2.6 anti-K0 pi+ eta, 2.3 anti-K0 pi+ pi0 pi0, 2.2 anti-K0 pi+ pi0,
         1.6 anti-K*0 pi+, 1.5 anti-K0 pi+ pi+ pi- pi0, 1.4 anti-K0 pi+ omega, 1.2 pi+ pi+ pi- pi0,
@@ -84,22 +84,22 @@ _CHARM = {
 def _b_meson(spectator: str, charmed: str) -> str:
     """The decays of b with a spectator antiquark, which ends in the given 0-, 1-, 0+, 1+ and 2+ charmed mesons."""
     d, d_star, d_0, d_1, d_2 = charmed.split()
-    return f"""2.3 anti-nu_l l- {d}, 5.4 anti-nu_l l- {d_star}, 0.8 anti-nu_l l- {d_0}, 1.3 anti-nu_l l- {d_1},
-        0.6 anti-nu_l l- {d_2}, 0.9 anti-nu_tau tau- {d}, 1.6 anti-nu_tau tau- {d_star},
-        17 {d} [d anti-u 2.2], 27 {d_star} [d anti-u 2.1], 2 {d_1} [d anti-u 1.2], 2 {d} [s anti-u 1.6],
-        1 D*0 [d {spectator} 1.8], 1 D0 [d {spectator} 1.8],
+    return f"""2.3 anti-nu_l l- {d}, 5.7 anti-nu_l l- {d_star}, 0.9 anti-nu_l l- {d_0}, 1.3 anti-nu_l l- {d_1},
+        0.7 anti-nu_l l- {d_2}, 0.9 anti-nu_tau tau- {d}, 1.7 anti-nu_tau tau- {d_star},
+        14 {d} [d anti-u 2.6], 22 {d_star} [d anti-u 2.5], 2 {d_0} [d anti-u 1.6], 2 {d_1} [d anti-u 1.6],
+        2 {d_2} [d anti-u 1.6], 3 {d} [s anti-u 1.8], 1 D*0 [d {spectator} 2.0], 1 D0 [d {spectator} 2.0],
         0.9 {d} D_s-, 0.8 {d} D_s*-, 0.8 {d_star} D_s-, 1.8 {d_star} D_s*-,
-        2 D_s- [c {spectator} 1.5], 2 D_s*- [c {spectator} 1.5],
-        1 {d} anti-D0 [s anti-u 0.4], 1 {d} anti-D*0 [s anti-u 0.3], 1 {d_star} anti-D0 [s anti-u 0.3],
-        2 {d_star} anti-D*0 [s anti-u 0.2], 1 {d} D- [s anti-d 0.4], 1 {d} D*- [s anti-d 0.3],
-        1 {d_star} D- [s anti-d 0.3], 2 {d_star} D*- [s anti-d 0.2],
+        3.3 D_s- [c {spectator} 1.8], 3.3 D_s*- [c {spectator} 1.8],
+        1.2 {d} anti-D0 [s anti-u 0.5], 1.2 {d} anti-D*0 [s anti-u 0.4], 1.2 {d_star} anti-D0 [s anti-u 0.4],
+        2.2 {d_star} anti-D*0 [s anti-u 0.3], 1.5 {d} D- [s anti-d 0.5], 1.2 {d} D*- [s anti-d 0.4],
+        1.5 {d_star} D- [s anti-d 0.4], 2.2 {d_star} D*- [s anti-d 0.3],
         1.1 J/psi [s {spectator} 1.0], 0.9 eta_c [s {spectator} 1.0],
-        4 Lambda_c+ [anti-ud_0 {spectator} 1.2] pi-, 1.5 pi- [u {spectator} 3.0]"""
+        3.5 Lambda_c+ [anti-ud_0 {spectator} 1.2] pi-, 1.5 pi- [u {spectator} 3.0]"""
 
 
 def _b_baryon(charmed: str, strange: str) -> str:
-    return f"""10.2 anti-nu_l l- {charmed}, 2.5 anti-nu_tau tau- {charmed}, 55 {charmed} [d anti-u 2.4],
-        3 {charmed} [s anti-u 1.6], 4 {charmed} D_s-, 5 {charmed} D_s*-, 4 {charmed} anti-D*0 [s anti-u 0.3],
+    return f"""10.2 anti-nu_l l- {charmed}, 2.5 anti-nu_tau tau- {charmed}, 55 {charmed} [d anti-u 3.4],
+        3 {charmed} [s anti-u 2.2], 4 {charmed} D_s-, 5 {charmed} D_s*-, 4 {charmed} anti-D*0 [s anti-u 0.3],
         4 {charmed} D*- [s anti-d 0.3], 1 J/psi {strange} [u anti-u 0.5]"""
 
 

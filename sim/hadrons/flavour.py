@@ -1,4 +1,4 @@
-"""Which hadrons a string's breaks make: the flavour rules of the Lund model (Andersson et al., Phys. Rep. 97 (1983) 31).
+"""Which hadrons a string's breaks make: the Lund model's flavour rules (Andersson et al., Phys. Rep. 97 (1983) 31).
 
 A break makes a quark or a diquark pair. Mesons are pseudoscalars or vectors, and baryons follow the SU(6) weights of
 the octet and decuplet. A heavy quark binds only to a diquark of spin 0.

@@ -142,7 +142,7 @@ def _shape(channel: Channel) -> int:
 
 
 def _analysing_power(channel: Channel) -> float:
-    """alpha in 1 + alpha cos(theta), for the first neutrino of a tau of natural helicity (Tsai, Phys. Rev. D 4, 2821)."""
+    """alpha in 1 + alpha cos(theta), for the first neutrino of a tau of natural helicity (Tsai, PRD 4, 2821)."""
     if _shape(channel) == V_MINUS_A:
         return -1.0
     if len(channel.products) > 2:

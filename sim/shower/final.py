@@ -44,10 +44,15 @@ _SPLITTING_VARIATION = 0.25
 
 @inline
 def _recoiler(event: Row, index: int, side: int, spectator: int) -> int:
-    """The colour partner, or the spectator where the colour leaves the decay that the parton belongs to."""
+    """The colour partner, unless the colour leaves the top quark's decay that the parton belongs to.
+
+    Then a gluon turns to its other partner, as in Pythia 8.312, and a quark to the spectator.
+    """
     parton = event.partons[index]
     partner: int = parton.link[side]
-    return partner if partner < 0 or event.partons[partner].system == parton.system else spectator
+    if partner < 0 or event.partons[partner].system == parton.system:
+        return partner
+    return parton.link[1 - side] if parton.pdg_id == GLUON else spectator
 
 
 @inline
@@ -107,7 +112,7 @@ def final_branching(
         shrink, shift = 1.0 - parton.mass**2 / m2, 0.0
         kept = 1.0 - (1.0 - z) * shrink
         probability = 0.5 * (1.0 + kept * kept * (kept if gluon else 1.0)) - (1.0 - z) * (1.0 - shrink)
-        if partner != parton.link[side]:
+        if partner != parton.link[side] and not gluon:
             probability *= 1.0 - opening  # the eikonal pattern of a colour charge that starts at rest
     else:
         shrink = math.sqrt(1.0 - 4.0 * quark_mass**2 / m2)
