@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -13,16 +13,22 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from tagbed.calib.judge import Closure, labelled_scores
+from tagbed.calib.axes import Axis
+from tagbed.calib.by_label import labelled_scores
+from tagbed.calib.judge import Closure
+from tagbed.calib.measurement import Measurement
 from tagbed.calib.method import Scorer
 from tagbed.calib.samples import PseudoData, Simulation
+from tagbed.calib.validation import Comparison
 from tagbed.core.errors import InputError, choose
 from tagbed.core.tables import Array
 
 # From the colour-blind-safe scheme of mplhep's styles.
 COLOURS = {"b": "#e42536", "c": "#f89c20", "light": "#5790fc"}
+
+_LABELS = {"pt": r"Jet $p_T$ [GeV]", "abseta": r"Jet $|\eta|$", "pileup": "Mean pileup"}
 
 _SIZES: dict[Any, Any] = {
     "figure.figsize": (7.0, 5.6),
@@ -71,7 +77,7 @@ def _literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def _file_name(*parts: str) -> str:
+def file_name(*parts: str) -> str:
     return re.sub(r"[^\w.-]", "_", "_".join(parts))
 
 
@@ -79,38 +85,89 @@ def _subtitle(axes: Axes, text: str) -> None:
     axes.set_title(_literal(text), loc="right", fontsize="small")
 
 
+def _frame(axes: Axes, axis: Axis, shown: Sequence[Array], headroom: float = 0.22) -> None:
+    """Ticks at the bins' edges, and room for a legend above the scale factors shown."""
+    values = np.concatenate([*shown, [0.95, 1.02]])
+    low, high = np.nanmin(values), np.nanmax(values)
+    axes.set(xscale="log" if axis.variable == "pt" else "linear", xlim=(axis.edges[0], axis.edges[-1]))
+    axes.set_ylim(low - 0.08 * (high - low), high + headroom * (high - low))
+    axes.set_xticks(axis.edges, [f"{edge:g}" for edge in axis.edges])
+    axes.xaxis.set_minor_formatter(NullFormatter())
+
+
 @style()
 def scale_factor(closure: Closure, working_point: str) -> Plot:
-    """The measured and the true scale factor against pT."""
+    """The measured and the true scale factor in each bin."""
     measurement = closure.measurement
     working_point = choose("working point", working_point, measurement.working_points)
     point = list(measurement.working_points).index(working_point)
+    flavour = [measurement.flavour] if measurement.flavour != "b" else []
     plot, axes = new(
-        _file_name("scale_factor", measurement.method, measurement.tagger, working_point),
+        file_name("scale_factor", measurement.method, measurement.tagger, working_point, *flavour),
         f"Scale factor at working point {working_point}. The method sees no labels; the truth counts the same jets by "
         "label. They share events, so they differ by less than the error bars."
         + ("" if measurement.ok[point].all() else " Empty bins were not measured."),
-        xlabel=r"Jet $p_T$ [GeV]",
+        xlabel=_LABELS[measurement.axis.variable],
         ylabel=f"{measurement.flavour}-jet scale factor",
     )
     _subtitle(axes, f"{measurement.method}, {measurement.tagger} {working_point}")
-    edges = np.array(measurement.pt_edges)
+    edges = np.array(measurement.axis.edges)
     value, stat, syst, truth = (
         array[point, :-1] for array in (measurement.value, measurement.stat, measurement.syst, closure.truth)
     )
     total = np.hypot(stat, syst)
     axes.axhline(1.0, color="grey", linestyle=":")
-    centres = np.sqrt(edges[1:] * edges[:-1])
     band = axes.bar(edges[:-1], 2 * total, np.diff(edges), value - total, align="edge", color="#d5e3fe")
     line = axes.hlines(truth, edges[:-1], edges[1:], color=COLOURS["b"], linewidth=2.5)
-    points = axes.errorbar(centres, value, stat, fmt="o", color="black", zorder=3)
-    shown = np.concatenate([value - total, value + total, truth, [0.95, 1.02]])
-    low, high = np.nanmin(shown), np.nanmax(shown)
-    axes.set(xscale="log", xlim=edges[[0, -1]], ylim=(low - 0.08 * (high - low), high + 0.22 * (high - low)))
-    axes.set_xticks(edges, [f"{edge:g}" for edge in edges])
-    axes.xaxis.set_minor_formatter(NullFormatter())
+    points = axes.errorbar(measurement.axis.centres, value, stat, fmt="o", color="black", zorder=3)
+    _frame(axes, measurement.axis, [value - total, value + total, truth])
     labels = ["Measured (stat.)", "Total error", "Truth"]
     axes.legend([points, band, line], labels, ncols=3, loc="upper center", columnspacing=1.0, handletextpad=0.4)
+    return plot
+
+
+@style()
+def methods(name: str, parts: Sequence[Measurement], curve: Measurement, working_point: str) -> Plot:
+    """Measurements against pT beside a smooth curve, such as `delivery.smoothed` or `delivery.fitted` gives."""
+    point = list(curve.working_points).index(choose("working point", working_point, curve.working_points))
+    plot, axes = new(
+        file_name(name, curve.tagger, working_point),
+        f"Scale factors at working point {working_point}, with statistical (thick) and total errors, and "
+        f"{curve.method} with its total error.",
+        xlabel=_LABELS["pt"],
+        ylabel=f"{curve.flavour}-jet scale factor",
+    )
+    _subtitle(axes, f"{curve.tagger} {working_point}")
+    value, total = curve.value[point, :-1], curve.errors(curve.covariance)[point, :-1]
+    shown = [value - total, value + total]
+    axes.fill_between(curve.axis.centres, *shown, color="#d5e3fe")
+    axes.plot(curve.axis.centres, value, color="grey", label=_literal(curve.method))
+    for i, part in enumerate(parts):
+        x = part.axis.centres * 1.05 ** (i - (len(parts) - 1) / 2)
+        value, total = part.value[point, :-1], part.errors(part.covariance)[point, :-1]
+        axes.errorbar(x, value, total, fmt="none", color=f"C{i}", elinewidth=1)
+        axes.errorbar(
+            x, value, part.stat[point, :-1], fmt="o", color=f"C{i}", elinewidth=3, label=_literal(part.method)
+        )
+        shown += [value - total, value + total]
+    _frame(axes, parts[0].axis, shown, headroom=0.4)
+    axes.legend(ncols=2, loc="upper center", fontsize="x-small")
+    return plot
+
+
+@style()
+def reweighting(name: str, caption: str, xlabel: str, before: Comparison, after: Comparison) -> Plot:
+    """The ratio of pseudo-data to simulation in each bin, without and with scale factors."""
+    plot, axes = new(name, caption, xlabel=xlabel, ylabel="Pseudo-data / simulation")
+    axes.axhline(1.0, color="grey", linestyle=":")
+    for label, own, face in (("Unweighted", before, "white"), ("Weighted", after, "black")):
+        filled = own.simulated > 0
+        ratio, error = (values[filled] / own.simulated[filled] for values in (own.seen, own.errors))
+        label += f", p = {own.p_value:.2g}"
+        axes.errorbar(np.flatnonzero(filled), ratio, error, fmt="o", color="black", mfc=face, label=label)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.tick_params("x", which="minor", length=0)
+    axes.legend()
     return plot
 
 
@@ -124,7 +181,7 @@ def _sides_legend(axes: Axes, flavours: tuple[str, ...], pseudo_data: Line2D, **
 def discriminant(pseudo_data: PseudoData, simulation: Simulation, tagger: Scorer) -> Plot:
     """The score of each flavour, in the simulation and by the pseudo-data's hidden labels."""
     plot, axes = new(
-        _file_name("discriminant", tagger.name),
+        file_name("discriminant", tagger.name),
         "The score by flavour, with the working points. The pseudo-data are drawn by their hidden labels. "
         "The first bin includes untaggable jets, and the last all higher scores.",
         xlabel=_literal(f"{tagger.name} score"),
@@ -135,7 +192,7 @@ def discriminant(pseudo_data: PseudoData, simulation: Simulation, tagger: Scorer
     centres = 0.5 * (edges[1:] + edges[:-1])
 
     def shape(sample: Simulation, flavour: str) -> tuple[Array, Array]:
-        scores, _, weight = labelled_scores(sample, tagger, flavour)
+        scores, weight = labelled_scores(sample, tagger, flavour)
         scores, weight = np.clip(scores, centres[0], centres[-1]), weight / weight.sum()
         return np.histogram(scores, edges, weights=weight)[0], np.histogram(scores, edges, weights=weight**2)[0] ** 0.5
 
@@ -158,7 +215,7 @@ def discriminant(pseudo_data: PseudoData, simulation: Simulation, tagger: Scorer
 def roc(pseudo_data: PseudoData, simulation: Simulation, tagger: Scorer) -> Plot:
     """The share of light and c jets that pass each cut against that of b jets."""
     plot, axes = new(
-        _file_name("roc", tagger.name),
+        file_name("roc", tagger.name),
         "Mistag rate against b-jet efficiency, by label. Markers show the working points: "
         "the same cut has other efficiencies in the pseudo-data.",
         xlabel="b-jet efficiency",
@@ -169,7 +226,7 @@ def roc(pseudo_data: PseudoData, simulation: Simulation, tagger: Scorer) -> Plot
     points = np.array(list(tagger.working_points.values()))
 
     def rate(sample: Simulation, flavour: str, cuts: Array) -> Array:
-        scores, _, weight = labelled_scores(sample, tagger, flavour)
+        scores, weight = labelled_scores(sample, tagger, flavour)
         order = np.argsort(scores)
         above = np.append((weight / weight.sum())[order][::-1].cumsum()[::-1], np.nan)
         return np.asarray(above[np.searchsorted(scores[order], cuts, side="right")])

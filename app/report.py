@@ -7,6 +7,7 @@ from typing import Any
 
 import jinja2
 
+from tagbed.calib.axes import VARIABLES
 from tagbed.calib.judge import MAX_PULL, MIN_P_VALUE
 from tagbed.core.settings import flatten
 
@@ -38,6 +39,7 @@ def render(
         description=description,
         verdicts=verdicts,
         plots=[(caption, b64encode(image).decode()) for caption, image in plots],
+        variables=VARIABLES,
         max_pull=MAX_PULL,
         min_p_value=MIN_P_VALUE,
     )

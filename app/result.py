@@ -16,8 +16,8 @@ from tagbed.calib import export
 from tagbed.calib.judge import Closure
 from tagbed.core.errors import InputError
 from tagbed.formats.output import check_output, whole_file
-from tagbed.formats.scale_factors import write_scale_factors
-from tagbed.plots import Plot
+from tagbed.formats.scale_factors import Correction, legacy_csv, write_scale_factors
+from tagbed.plots import Plot, file_name
 from tagbed.report import render
 
 FORMAT = 1
@@ -40,12 +40,13 @@ class Check:
 
 @dataclass(frozen=True)
 class Result:
-    """A scenario gives the first four; `tagbed.run` adds the rest."""
+    """A scenario gives the first five; `tagbed.run` adds the rest."""
 
     closures: Sequence[Closure] = ()
     checks: Sequence[Check] = ()
     figures: Mapping[str, float] = field(default_factory=dict)
     plots: Sequence[Plot] = ()
+    corrections: Sequence[Correction] = ()  # for scale_factors.json, beside those of the closures
     scenario: str = ""
     description: str = ""
     seed: int | None = None
@@ -91,7 +92,7 @@ class Result:
     def summary(self) -> str:
         """The verdicts, the inclusive results and the failed checks, as text."""
         inclusive = [
-            f"  {row['method']} {row['working_point']}: "
+            f"  {row['method']} {row['tagger']} {row['working_point']}, {row['flavour']} jets: "
             + (
                 f"{row['value']:.3f} +- {row['stat']:.3f} (stat) +- {row['syst']:.3f} (syst), truth {row['truth']:.3f}"
                 if row["status"] == "ok"
@@ -130,26 +131,31 @@ class Result:
         return {key: _plain(value) for key, value in contents.items()}
 
     def save(self, out: str | PathLike[str], force: bool = False) -> Path:
-        """Write results.json, scale_factors.json, the plots and report.html, whose path is returned."""
+        """Write results.json, the scale factors, the plots and report.html, whose path is returned."""
         folder = Path(out)
         check_output(folder, force)
         contents, images = self.to_dict(), {plot.name: plot.png() for plot in self.plots}
         page = render(contents, self.description, self.verdicts(), [(p.caption, images[p.name]) for p in self.plots])
         files = {f"{name}.png": image for name, image in images.items()}
         files |= {"results.json": json.dumps(contents, indent=1).encode(), "report.html": page.encode()}
+        corrections = [*export.corrections([closure.measurement for closure in self.closures]), *self.corrections]
+        for tagger in {correction.tagger for correction in corrections}:
+            if text := legacy_csv(tagger, corrections):
+                files[f"scale_factors_{file_name(tagger)}.csv"] = text.encode()
+        for earlier in (folder / "scale_factors.json", *folder.glob("scale_factors_*.csv")):
+            earlier.unlink(missing_ok=True)  # it would pass for this run's
         for name, content in files.items():
             with whole_file(folder / name) as temporary:
                 temporary.write_bytes(content)
-        if corrections := export.corrections([closure.measurement for closure in self.closures]):
+        if corrections:
             origin = f"Measured on pseudo-data by tagbed {tagbed.__version__}: {self.scenario}, seed {self.seed}"
             write_scale_factors(folder / "scale_factors.json", corrections, origin)
-        else:
-            (folder / "scale_factors.json").unlink(missing_ok=True)  # an earlier run's would pass for this one's
         return folder / "report.html"
 
 
 def _verdict(closure: Closure) -> tuple[str, str]:
     subject = f"{closure.measurement.method} with {closure.measurement.tagger}"
+    subject += f" for {closure.measurement.flavour} jets" * (closure.measurement.flavour != "b")
     if not closure.measurement.ok[:, -1].any():
         reason = "the estimate failed" if "failed" in closure.measurement.status else "too few events"
         return "bad", f"{subject} has no result: {reason}."

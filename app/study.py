@@ -12,11 +12,11 @@ from types import ModuleType
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tagbed import plots
 from tagbed.cache import cached_events
 from tagbed.calib.judge import judge
+from tagbed.calib.measurement import Given
 from tagbed.calib.method import SIZES, Method, Recipe, Size
 from tagbed.calib.registry import find_method
 from tagbed.calib.samples import PseudoData, Simulation
@@ -37,10 +37,12 @@ FilePath = str | PathLike[str]
 Distortion = FilePath | Mapping[str, Any]
 
 DEFAULT_TAGGER = "jp"
+DEFAULT_DETECTOR = "cms2016"
 DEFAULT_DISTORTION = "realistic"
 
 # What systematic sources and the judge read, beside the method's own tables.
 _TABLES = ("jets", "jet_labels", "crossing", "crossing_labels", "variations")
+_SIDES: tuple[Role, ...] = ("data", "mc")
 _PILOT_EVENTS = 100
 
 
@@ -60,6 +62,7 @@ class Study:
     distortion: Distortion = DEFAULT_DISTORTION
     changes: Mapping[str, Any] = field(default_factory=dict)
     workers: int | None = None
+    detector: FilePath = DEFAULT_DETECTOR
     _used: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -69,32 +72,34 @@ class Study:
     def settings(self, role: Role = "mc", changes: Mapping[str, Any] | None = None, **options: Any) -> Settings:
         """One side's settings: the scenario's `changes` and `detector`, and the user's changes on top."""
         merged = flatten(changes or {}) | flatten(self.changes)
-        return resolve(changes=merged, role=role, distortion=self.distortion if role == "data" else "none", **options)
+        distortion = self.distortion if role == "data" else "none"
+        return resolve(**{"detector": self.detector, **options}, changes=merged, role=role, distortion=distortion)
 
-    def samples(self, recipe: Recipe, luminosity: float | None = None, detector: FilePath = "cms2016") -> Samples:
-        """Pseudo-data of this luminosity in 1/fb, by default the recipe's for the study's size, and simulation."""
+    def samples(self, recipe: Recipe, luminosity: float | None = None, alternatives: bool | None = None) -> Samples:
+        """Pseudo-data of this luminosity in 1/fb, by default the recipe's for the study's size, and simulation.
+
+        The recipe's `alternatives` each cost another signal sample, and by default are made at the size `full` only.
+        """
         luminosity = recipe.luminosity[self.size] if luminosity is None else luminosity
         if not 0 < luminosity < np.inf:
             raise InputError(f"the luminosity must be a positive number of 1/fb, not {luminosity}")
-        tagger = find_tagger(self.tagger, self.settings(detector=detector).detector.name)
+        tagger = find_tagger(self.tagger, self.settings().detector.name)
         tables = tuple(dict.fromkeys((*recipe.tables, *_TABLES)))
+        self._used.update(tagger=tagger.name, tagger_fingerprint=tagger.fingerprint)
 
-        def side(role: Role, exposure: float) -> dict[str, Batch]:
-            return {
-                process: self._exposed(
-                    Sample(process, self.seed, role, self.settings(role, changes, detector=detector)),
-                    exposure,
-                    tables,
-                    tagger,
-                )
-                for process, changes in recipe.processes.items()
-            }
+        def batch(role: Role, process: str, changes: Mapping[str, Any]) -> Batch:
+            sample = Sample(process, self.seed, role, self.settings(role, {**recipe.processes[process], **changes}))
+            return self._exposed(sample, luminosity / fb * (recipe.simulated if role == "mc" else 1), tables, tagger)
 
-        self._used.update(tagger=tagger.name, tagger_fingerprint=tagger.fingerprint, luminosity_per_fb=luminosity)
-        pseudo_data = PseudoData.mix(side("data", luminosity / fb), self.seed, luminosity / fb)
-        return Samples(
-            pseudo_data, Simulation.mix(side("mc", recipe.simulated * luminosity / fb), self.seed, "mc"), tagger
-        )
+        data, mc = ({process: batch(role, process, {}) for process in recipe.processes} for role in _SIDES)
+        signal = next(iter(recipe.processes))
+        wanted = recipe.alternatives if (self.size == "full" if alternatives is None else alternatives) else {}
+        others = {
+            name: Simulation.mix(mc | {signal: batch("mc", signal, changes)}, self.seed, "mc")
+            for name, changes in wanted.items()
+        }
+        simulation = replace(Simulation.mix(mc, self.seed, "mc"), alternatives=others)
+        return Samples(PseudoData.mix(data, self.seed, luminosity / fb), simulation, tagger)
 
     def _exposed(self, sample: Sample, luminosity: float, tables: tuple[str, ...], tagger: Tagger) -> Batch:
         """The events that a luminosity in 1/pb yields. The cross section comes from the first of those same events."""
@@ -107,11 +112,11 @@ class Study:
         rng = np.random.default_rng(named_key(self.seed, sample.process, "yield"))
         events = int(rng.poisson(mean)) if sample.role == "data" else max(round(mean), _PILOT_EVENTS)
         batch = cached_events(sample, max(events, 1), tables=tables, taggers=[tagger], executor=self.executor)
-        self._used.setdefault("samples", {}).setdefault(sample.process, {})[sample.role] = {
-            "events": events,
-            "cross_section_pb": mean / luminosity,
-            "settings": sample.description["settings"],
-        }
+        used = {"events": events, "luminosity_per_fb": luminosity * fb, "cross_section_pb": mean / luminosity}
+        samples = self._used.setdefault("samples", [])
+        samples.append(
+            {"process": sample.process, "role": sample.role, **used, "settings": sample.description["settings"]}
+        )
         return take_events(batch, slice(events))
 
     def record(self) -> dict[str, Any]:
@@ -208,6 +213,7 @@ def run(
         getattr(module, "DISTORTION", DEFAULT_DISTORTION) if distortion is None else distortion,
         settings or {},
         workers,
+        getattr(module, "DETECTOR", DEFAULT_DETECTOR),
     )
     return _conduct(Path(scenario).stem, _first_line(module.__doc__), module.run, study, out, force)
 
@@ -223,17 +229,18 @@ def closure(
     *,
     tagger: str | Tagger = DEFAULT_TAGGER,
     distortion: Distortion = DEFAULT_DISTORTION,
+    detector: FilePath = DEFAULT_DETECTOR,
     size: str = "quick",
     seed: int = 1,
     luminosity: float | None = None,
-    inputs: Mapping[str, ArrayLike] | None = None,
+    inputs: Given | None = None,
     settings: Mapping[str, Any] | None = None,
     workers: int | None = None,
 ) -> Result:
     """Does this method find the true scale factor of pseudo-data with this distortion?
 
     `luminosity`, in 1/fb, replaces that of the size. `inputs` gives the scale factors of the other flavours, such as
-    {"light": 1.2}; one that is left out gets its true value.
+    {"light": 1.2} or a `Measurement`; one that is left out gets its true value.
     """
     found = find_method(method)
 
@@ -241,5 +248,5 @@ def closure(
         judged = judge(found, *study.samples(found.recipe, luminosity), inputs, seed)
         return Result([judged], plots=[plots.scale_factor(judged, name) for name in judged.measurement.working_points])
 
-    study = Study(cast(Size, size), seed, tagger, distortion, settings or {}, workers)
+    study = Study(cast(Size, size), seed, tagger, distortion, settings or {}, workers, detector)
     return _conduct(found.name, found.description, work, study, None, False)

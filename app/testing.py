@@ -1,7 +1,8 @@
 """Hypothesis strategies and the four closure checks, for any method. A check that fails raises AssertionError.
 
-The checks that simulate take the options of `tagbed.closure`: `tagger`, `size`, `luminosity`, `seed`, `settings` and
-`workers`. They share their samples through the cache. This module needs hypothesis, of the extra `test`.
+The checks that simulate take the options of `tagbed.closure`: `tagger`, `detector`, `size`, `luminosity`, `seed`,
+`settings` and `workers`. They share their samples through the cache.
+This module needs hypothesis, of the extra `test`.
 """
 
 from collections.abc import Mapping
@@ -23,7 +24,7 @@ from tagbed.core.settings import flatten
 from tagbed.core.tables import Array
 from tagbed.result import Result
 from tagbed.settings import resolve
-from tagbed.study import DEFAULT_TAGGER, Study, closure
+from tagbed.study import DEFAULT_DETECTOR, DEFAULT_TAGGER, FilePath, Study, closure
 from tagbed.taggers.registry import Tagger
 
 # Efficiencies at the loosest working point, in the order of FLAVOURS.
@@ -79,7 +80,7 @@ def check_exact(method: str | Method, examples: int = 100) -> None:
     @given(efficiencies(), efficiencies(), flavour_fractions(), yields())
     def check(in_data: Array, in_mc: Array, fractions: Array, jets: float) -> None:
         drawn = (in_data / in_mc)[:, :, np.newaxis]
-        inputs = {name: drawn[flavours.index(name)] * np.ones(len(found.pt_edges) - 1) for name in found.inputs}
+        inputs = {name: drawn[flavours.index(name)] * np.ones(len(found.axis)) for name in found.inputs}
         data, mc = (found.expect(efficiency, fractions, jets) for efficiency in (in_data, in_mc))
         ratio = scale_factors(found, without_labels(data), mc, inputs) / drawn[flavours.index(found.flavour)]
         _require(np.all(np.abs(ratio - 1) < 1e-3), f"{found.name} is not exact: result over drawn value is\n{ratio}")
@@ -105,6 +106,7 @@ def check_honest_errors(
     method: str | Method,
     *,
     tagger: str | Tagger = DEFAULT_TAGGER,
+    detector: FilePath = DEFAULT_DETECTOR,
     size: Size = "quick",
     luminosity: float | None = None,
     seed: int = 1,
@@ -113,7 +115,7 @@ def check_honest_errors(
 ) -> None:
     """Check 2. Over 500 pseudo-experiments the inclusive pulls are standard, and `stat` agrees with a bootstrap."""
     found = find_method(method)
-    samples = Study(size, seed, tagger, "none", settings or {}, workers).samples(found.recipe, luminosity)
+    samples = Study(size, seed, tagger, "none", settings or {}, workers, detector).samples(found.recipe, luminosity)
     assert_honest_errors(found, samples.pseudo_data.data, samples.simulation, samples.tagger, seed)
 
 
@@ -144,9 +146,9 @@ def check_full_chain(method: str | Method, distortion: str | None = None, **opti
 
 
 def check_can_fail(method: str | Method, **options: Any) -> None:
-    """Check 4. Under its recipe's `breaking` distortion the method has a result, which the judge rejects."""
+    """Check 4. Under its `breaking` distortion the method has a result, which the judge rejects."""
     found = find_method(method)
-    _require(found.recipe.breaking, f"the recipe of {found.name} names no distortion that breaks its assumption")
-    result = closure(found, distortion=found.recipe.breaking, **options)
+    _require(found.breaking, f"{found.name} names no distortion that breaks its assumption")
+    result = closure(found, distortion=found.breaking, **options)
     _require(result.closures[0].measurement.ok[:, -1].any(), result.summary())
     _require(not result.closes, f"the breaking distortion does not break it: {result.summary()}")

@@ -1,10 +1,11 @@
 """Pseudo-experiments and bootstraps, on histograms that were filled once."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from tagbed.calib.histograms import Histograms
+from tagbed.calib.histograms import Counted, Histograms, propagate
 from tagbed.calib.measurement import Setup, scale_factors
 from tagbed.calib.method import Method, Scorer
 from tagbed.calib.samples import Data, Simulation, observable
@@ -13,10 +14,12 @@ from tagbed.core.errors import InputError
 from tagbed.core.random import named_key
 from tagbed.core.tables import Array
 
+_DIRECTIONS = 40  # for each experiment's own error; its noise widens the pulls by under 3%
+
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Arrays [experiment, working point, pT bin], the inclusive bin last. The true scale factor is 1."""
+    """Arrays [experiment, working point, bin], the inclusive bin last. The true scale factor is 1."""
 
     value: Array
     error: Array  # of the data, the simulation and the input factors together
@@ -51,8 +54,9 @@ def pseudo_experiments(
             inputs = constraint.moved(inputs, rng.normal())
         data, mc = unlabelled.counts(seen), setup.mc.counts(weights * simulated)
         value = scale_factors(method, data, mc, inputs)
-        of_data, of_mc = setup.covariances(unlabelled, seen, weights, simulated, inputs)
-        variance = np.diag(of_data + of_mc).reshape(value.shape)
+        samples = Counted(unlabelled, seen, seen), Counted(setup.mc, weights * simulated, weights**2 * simulated)
+        covariance = propagate(partial(scale_factors, method, inputs=inputs), samples, _DIRECTIONS, rng)
+        variance = np.diag(covariance).reshape(value.shape)
         centre = scale_factors(method, data, mc, nominal)
         for constraint in constraints:
             variance = variance + (scale_factors(method, data, mc, constraint.moved(nominal, 1.0)) - centre) ** 2

@@ -1,4 +1,4 @@
-"""Measurements as the records of results.json and as correctionlib factors."""
+"""Measurements as the records of results.json and as corrections for the files of scale factors."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,10 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from tagbed.calib.axes import Axis
+from tagbed.calib.by_label import labelled_counts
 from tagbed.calib.judge import Closure
 from tagbed.calib.measurement import Measurement
-from tagbed.calib.samples import FLAVOURS
-from tagbed.formats.scale_factors import Factors
+from tagbed.calib.method import Scorer, share, tagged
+from tagbed.calib.samples import FLAVOURS, Simulation
+from tagbed.core.tables import Array
+from tagbed.formats.scale_factors import MAX_ABS_ETA, Factors, Map
+
+_MAP_ETA = Axis("abseta", (0.0, 0.8, 1.6, MAX_ABS_ETA))
+_MAP_PT = Axis("pt", (20.0, 30.0, 50.0, 70.0, 100.0, 140.0, 200.0, 300.0, 1000.0))
+_MAP_JETS = 30  # the least effective number in a cell
 
 
 def _identity(measurement: Measurement) -> dict[str, str]:
@@ -19,8 +27,9 @@ def _identity(measurement: Measurement) -> dict[str, str]:
 
 def records(closure: Closure) -> list[dict[str, Any]]:
     """One for each working point and bin, in the order of the covariances. What was not measured is None."""
-    measurement = closure.measurement
-    bins: list[dict[str, list[float]]] = [*({"pt": list(edges)} for edges in pairwise(measurement.pt_edges)), {}]
+    measurement, axis = closure.measurement, closure.measurement.axis
+    cut = {"pt": list(axis.pt_range)} if axis.variable != "pt" and np.isfinite(axis.pt_range[1]) else {}
+    bins: list[dict[str, list[float]]] = [*({axis.variable: list(edges)} | cut for edges in pairwise(axis.edges)), {}]
     sources = measurement.sources
     columns = {
         **{name: getattr(measurement, name) for name in ("value", "stat", "syst", "efficiency_data", "efficiency_mc")},
@@ -47,6 +56,7 @@ def joint_record(closure: Closure) -> dict[str, Any]:
     measurement = closure.measurement
     return {
         **_identity(measurement),
+        "variable": measurement.axis.variable,
         "closes": closure.closes,
         "covered": closure.covered,
         "p_closes": dict(zip(measurement.working_points, closure.p_values(syst=False).tolist(), strict=True)),
@@ -61,21 +71,56 @@ def joint_record(closure: Closure) -> dict[str, Any]:
     }
 
 
-def corrections(measurements: Sequence[Measurement]) -> list[Factors]:
-    """Those that measured a pT bin, by method. A tagger's last b measurement is also its "comb"."""
-    measured = [
+def each(measurements: Sequence[Measurement]) -> list[Factors]:
+    """The correction TAGGER_METHOD of each one that measured a pT bin."""
+    return [
         Factors(
             m.tagger,
             m.method,
             FLAVOURS[m.flavour],
             m.working_points,
-            m.pt_edges,
+            m.axis.edges,
             m.value[:, :-1],
             m.errors(m.stat_covariance + m.simulation_covariance)[:, :-1],
             {name: shift[:, :-1] for name, shift in m.shifts.items()},
         )
         for m in measurements
-        if m.ok[:, :-1].any()
+        if m.axis.variable == "pt" and m.ok[:, :-1].any()
     ]
-    last = {factors.tagger: factors for factors in measured if factors.flavour == FLAVOURS["b"]}
-    return [*measured, *(replace(factors, name="comb") for factors in last.values())]
+
+
+def corrections(measurements: Sequence[Measurement]) -> list[Factors]:
+    """Those, of which the last of each flavour is also "comb" (b and c) or "incl" and "light"."""
+    measured = each(measurements)
+    return measured + [
+        replace(own, name=name) for own in measured for name in (("comb",) if own.flavour else ("incl", "light"))
+    ]
+
+
+def _efficiencies(simulation: Simulation, tagger: Scorer) -> Array:
+    """[flavour, |eta| bin, working point, pT bin]. A cell with few jets takes the flavour's mean."""
+    efficiencies = []
+    for flavour in FLAVOURS:
+        counts, squares = labelled_counts(simulation, tagger, flavour, _MAP_ETA, _MAP_PT)
+        jets, everywhere = counts.sum(axis=-2, keepdims=True), counts.sum(axis=(0, 2))[:, np.newaxis]
+        enough = jets**2 > _MAP_JETS * squares.sum(axis=-2, keepdims=True)
+        mean = share(tagged(everywhere), everywhere.sum())
+        efficiencies.append(np.where(enough, share(tagged(counts), jets), mean))
+    return np.array(efficiencies)
+
+
+def _map(tagger: Scorer, name: str, description: str, value: Array) -> Map:
+    flavours = tuple(FLAVOURS.values())
+    return Map(tagger.name, name, description, flavours, tagger.working_points, _MAP_ETA.edges, _MAP_PT.edges, value)
+
+
+def efficiency_map(simulation: Simulation, tagger: Scorer) -> Map:
+    """The correction TAGGER_efficiency, which event weights need for the jets that fail."""
+    description = f"The efficiency in simulated {', '.join(simulation.processes)}."
+    return _map(tagger, "efficiency", description, _efficiencies(simulation, tagger))
+
+
+def generator_map(reference: Simulation, other: Simulation, tagger: Scorer, name: str) -> Map:
+    """ATLAS 8.1: the correction TAGGER_generator_NAME, the other generator's efficiency over the reference's."""
+    ratio = share(_efficiencies(other, tagger), _efficiencies(reference, tagger), 1.0)
+    return _map(tagger, f"generator_{name}", f"Divide the scale factors by this for samples of {name}.", ratio)

@@ -5,17 +5,20 @@ covariance A diag(w^2) A^T, which includes the correlation of cells that one eve
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
-from tagbed.calib.samples import FLAVOURS, Simulation, flavour_index
+from tagbed.calib.samples import FLAVOURS, flavour_index
 from tagbed.core.tables import Array, offsets_of
 
 Counts = dict[str, Array]  # histograms by name
+
+_STEP = 0.05  # of the errors, over which slopes are taken
+_DIRECTIONS_AT_A_TIME = 50
 
 
 @dataclass(frozen=True)
@@ -25,15 +28,15 @@ class Entries:
     shape: tuple[int, ...]
     cell: tuple[Array, ...]  # for each axis, the bin of each entry
     event: Array  # the position of each entry's event
-    jets: tuple[Array, ...]  # the rows of the one or more jets whose flavours label each entry
+    jets: tuple[Array, ...]  # the rows of the jets, if any, whose flavours label each entry
 
-    def labelled(self, simulation: Simulation) -> "Entries":
+    def labelled(self, codes: Array, process: Array, n_processes: int) -> "Entries":
         """With two axes in front: the process, and the flavour (of several jets: flattened, the first slowest)."""
-        codes = simulation.tables["jet_labels"]["flavour"]
-        axes = (len(FLAVOURS),) * len(self.jets)
-        flavours = np.ravel_multi_index([flavour_index(codes[rows]) for rows in self.jets], axes)
-        shape = (len(simulation.processes), math.prod(axes), *self.shape)
-        return Entries(shape, (simulation.process[self.event], flavours, *self.cell), self.event, self.jets)
+        flavours = np.zeros(len(self.event), np.int64)
+        for rows in self.jets:
+            flavours = len(FLAVOURS) * flavours + flavour_index(codes[rows])
+        shape = (n_processes, len(FLAVOURS) ** len(self.jets), *self.shape)
+        return Entries(shape, (process[self.event], flavours, *self.cell), self.event, self.jets)
 
 
 def without_labels(counts: Counts) -> Counts:
@@ -63,10 +66,6 @@ class Histograms:
         """The sums of weights in all cells, as one vector."""
         return np.asarray(self.matrix @ weights)
 
-    def covariance(self, squared_weights: Array) -> Array:
-        """The covariance of `cells`."""
-        return np.asarray((self.matrix.multiply(squared_weights) @ self.matrix.T).toarray())
-
     def unpack(self, cells: Array) -> Counts:
         counts, start = {}, 0
         for name, shape in self.shapes.items():
@@ -75,3 +74,50 @@ class Histograms:
 
     def counts(self, weights: Array) -> Counts:
         return self.unpack(self.cells(weights))
+
+
+class Counted(NamedTuple):
+    """Histograms with each selected event's weight, and the variance of that weight."""
+
+    histograms: Histograms
+    weights: Array
+    variances: Array
+
+
+def propagate(
+    function: Callable[..., Array], samples: Sequence[Counted], directions: int, rng: np.random.Generator
+) -> Array:
+    """The statistical covariance J C J^T of a function of each sample's counts, flattened.
+
+    With at most `directions` filled cells the slopes J are taken cell by cell. With more, they are taken along that
+    many random fluctuations of whole events, which gives each error to 1 / sqrt(2 directions).
+    """
+    cells = np.concatenate([sample.histograms.cells(sample.weights) for sample in samples])
+    ends = np.cumsum([sample.histograms.matrix.shape[0] for sample in samples])[:-1]
+    errors = np.sqrt(np.concatenate([sample.variances for sample in samples]))
+    root = sparse.block_diag([sample.histograms.matrix for sample in samples], format="csr").multiply(errors).tocsr()
+    root.eliminate_zeros()
+    filled = np.flatnonzero(np.diff(root.indptr))
+    root = root[filled][:, errors > 0]
+
+    def at(step: Array | float) -> Array:
+        moved = cells.copy()
+        moved[filled] += step
+        parts = zip(samples, np.split(moved, ends), strict=True)
+        return function(*(sample.histograms.unpack(part) for sample, part in parts)).ravel()
+
+    def fluctuations() -> Iterator[Array]:
+        for done in range(0, directions, _DIRECTIONS_AT_A_TIME):
+            heads = rng.integers(2, size=(root.shape[1], min(_DIRECTIONS_AT_A_TIME, directions - done)), dtype=bool)
+            yield from (root @ (2.0 * heads - 1.0)).T
+
+    if len(filled) <= directions:
+        covariance = (root @ root.T).toarray()
+        widths = np.sqrt(covariance.diagonal())
+        steps, correlation = np.diag(widths), covariance / np.outer(widths, widths)
+    else:
+        steps, correlation = fluctuations(), np.eye(directions) / directions
+    nominal = at(0.0)
+    with np.errstate(invalid="ignore"):
+        slopes = np.reshape([at(_STEP * step) - nominal for step in steps], (-1, len(nominal))) / _STEP
+        return np.asarray(slopes.T @ correlation @ slopes)

@@ -1,17 +1,15 @@
 """The closure judge: the only code that compares a measurement with the pseudo-data's labels."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
+from tagbed.calib.by_label import labelled_counts
 from tagbed.calib.histograms import Counts, without_labels
-from tagbed.calib.measurement import Measurement, Setup, efficiency_by_label, scale_factors
-from tagbed.calib.method import Method, Scorer, pt_bin, score_interval, tag_rate
-from tagbed.calib.samples import FLAVOURS, PseudoData, Simulation
-from tagbed.calib.selections import TRACKER_ETA
+from tagbed.calib.measurement import Given, Measurement, Setup, efficiency_by_label, scale_factors
+from tagbed.calib.method import Method, Scorer, tag_rate
+from tagbed.calib.samples import PseudoData, Simulation
 from tagbed.calib.systematics import Inputs
 from tagbed.core.errors import InputError
 from tagbed.core.random import named_key
@@ -47,7 +45,7 @@ class Closure:
         return np.asarray(np.abs(self.measurement.value - self.truth) < MAX_PULL * error)
 
     def p_values(self, syst: bool) -> Array:
-        """For each working point, the chi-square probability of its measured pT bins together; NaN without any."""
+        """For each working point, the chi-square probability of its measured bins together; NaN without any."""
         ok, covariance = self.measurement.ok, self._covariance(syst)
         difference = (self.measurement.value - self.truth).ravel()
         p_values = np.full(len(ok), np.nan)
@@ -87,19 +85,8 @@ def true_inputs(method: Method, data: Counts, mc: Counts) -> Inputs:
     }
 
 
-def labelled_scores(sample: Simulation, tagger: Scorer, flavour: str) -> tuple[Array, Array, Array]:
-    """Score, pT and weight of a sample's jets of one flavour inside the tracker, pileup jets apart."""
-    jets, labels = sample.tables["jets"], sample.tables["jet_labels"]
-    chosen = (labels["flavour"] == FLAVOURS[flavour]) & ~labels["is_pileup"] & (np.abs(jets["eta"]) < TRACKER_ETA)
-    return sample.tables["scores"][tagger.name][chosen], jets["pt"][chosen], sample.weight[jets.event_index[chosen]]
-
-
 def _inclusive_efficiency(method: Method, sample: Simulation, tagger: Scorer) -> Array:
-    scores, pt, weight = labelled_scores(sample, tagger, method.flavour)
-    bins = pt_bin(pt, method.pt_edges)
-    counts = np.zeros((len(tagger.working_points) + 1, len(method.pt_edges) - 1))
-    np.add.at(counts, (score_interval(scores, tagger), bins), weight * (bins >= 0))
-    return tag_rate(counts)
+    return tag_rate(labelled_counts(sample, tagger, method.flavour, method.axis)[0])
 
 
 def judge(
@@ -107,7 +94,7 @@ def judge(
     pseudo_data: PseudoData,
     simulation: Simulation,
     tagger: Scorer,
-    inputs: Mapping[str, ArrayLike] | None = None,
+    inputs: Given | None = None,
     seed: int = 1,
 ) -> Closure:
     """Run a method on the unlabelled pseudo-data, and compare. Input factors not given are the true ones."""
@@ -119,7 +106,7 @@ def judge(
     weights = setup.mc_weights(pseudo_data.luminosity)
 
     data, mc = labelled.counts(np.ones(len(labelled.events))), setup.mc.counts(weights)
-    measurement = setup.measure(pseudo_data.data, {**true_inputs(method, data, mc), **fixed})
+    measurement = setup.measure(pseudo_data.data, {**true_inputs(method, data, mc), **given})
 
     def difference(rng: np.random.Generator) -> Array:
         data = labelled.counts(rng.poisson(size=len(labelled.events)))

@@ -1,27 +1,30 @@
 """From samples to scale factors with their errors, for any method."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tagbed.calib.histograms import Counts, Histograms, without_labels
+from tagbed.calib.axes import Axis
+from tagbed.calib.histograms import Counted, Counts, Histograms, propagate, without_labels
 from tagbed.calib.method import Method, Scorer, Selection
 from tagbed.calib.samples import FLAVOURS, Data, Simulation, observable
-from tagbed.calib.systematics import Inputs, Variation
+from tagbed.calib.systematics import InputFactor, Inputs, Source, Variation
 from tagbed.core.errors import InputError, unknown
+from tagbed.core.random import named_key
 from tagbed.core.tables import Array
 
 # Below this count a Gaussian error misleads.
 MIN_ENTRIES = 10
 SIMULATION_STATISTICS = "simulation_statistics"
+DIRECTIONS = 1000  # for `propagate`
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """Scale factors [working point, pT bin], the inclusive one last. Covariances are over the flattened array.
+    """Scale factors [working point, bin], the inclusive one last. Covariances are over the flattened array.
 
     Where the status is not "ok" ("too_few_events" or "failed"), every number is NaN.
     """
@@ -30,7 +33,7 @@ class Measurement:
     tagger: str
     flavour: str
     working_points: dict[str, float]
-    pt_edges: tuple[float, ...]
+    axis: Axis
     status: Array
     efficiency_data: Array
     efficiency_mc: Array
@@ -63,9 +66,16 @@ class Measurement:
     def syst(self) -> Array:
         return self.errors(self.syst_covariance)
 
+    @property
+    def covariance(self) -> Array:
+        return np.asarray(self.stat_covariance + self.syst_covariance)
+
     def errors(self, covariance: Array) -> Array:
         """The standard deviations, shaped like the values."""
         return np.asarray(np.sqrt(np.diag(covariance)).reshape(self.status.shape))
+
+
+Given = Mapping[str, ArrayLike | Measurement]  # other flavours' scale factors, as a user gives them
 
 
 def efficiency_by_label(method: Method, labelled: Counts, flavour: str) -> Array:
@@ -78,19 +88,6 @@ def scale_factors(method: Method, data: Counts, mc: Counts, inputs: Inputs) -> A
     """The method's answer for these counts; NaN or infinite where it has none."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.asarray(method.estimate(data, mc, inputs) / efficiency_by_label(method, mc, method.flavour))
-
-
-def propagate(function: Callable[[Array], Array], cells: Array, covariance: Array) -> Array:
-    """The covariance J C J^T of a function of counts, its slopes J taken over a twentieth of each count's error."""
-    nominal = function(cells).ravel()
-    steps = 0.05 * np.sqrt(np.diag(covariance))
-    slopes = np.zeros((len(nominal), len(cells)))
-    with np.errstate(invalid="ignore"):
-        for cell in np.flatnonzero(steps):
-            moved = cells.copy()
-            moved[cell] += steps[cell]
-            slopes[:, cell] = (function(moved).ravel() - nominal) / steps[cell]
-        return np.asarray(slopes @ covariance @ slopes.T)
 
 
 @dataclass(frozen=True)
@@ -115,20 +112,32 @@ class Setup:
         return self.fill_labelled(self.simulation)
 
     def fill_labelled(self, sample: Simulation) -> Histograms:
+        backgrounds = list(self.method.recipe.processes)[1:]
+        processes = list(dict.fromkeys([self.simulation.processes[0], *backgrounds, *sample.processes]))
+        process = np.array([processes.index(name) for name in sample.processes])[sample.process]
+        labels = (sample.tables["jet_labels"]["flavour"], process, len(processes))
         entries = self.selection(observable(sample.tables))
-        return Histograms.fill({name: part.labelled(sample) for name, part in entries.items()})
+        return Histograms.fill({name: part.labelled(*labels) for name, part in entries.items()})
+
+    def counts_of(self, varied: Simulation, luminosity: float) -> Counts:
+        """Of a varied simulation, which is selected again only if more than its weights differ."""
+        histograms = self.mc if varied.tables is self.simulation.tables else self.fill_labelled(varied)
+        return histograms.counts(luminosity * varied.weight[histograms.events])
 
     def mc_weights(self, luminosity: float) -> Array:
         """Of the selected events."""
         return np.asarray(luminosity * self.simulation.weight[self.mc.events])
 
-    def full_inputs(self, given: Mapping[str, ArrayLike]) -> Inputs:
+    def full_inputs(self, given: Given) -> Inputs:
         """A factor for each input flavour, working point and bin: 1 unless given."""
-        shape = (len(self.tagger.working_points), len(self.method.pt_edges) - 1)
+        shape = (len(self.tagger.working_points), len(self.method.axis))
         inputs = dict.fromkeys(self.method.inputs, np.ones(shape))
         for flavour, factor in given.items():
             if flavour not in inputs:
                 raise unknown("input flavour", flavour, inputs)
+            if isinstance(factor, Measurement):
+                inputs[flavour] = np.maximum(factor.value.ravel()[self._places_in(factor, flavour)], 0.0)
+                continue
             try:
                 inputs[flavour] = np.broadcast_to(np.asarray(factor, float), shape)
             except ValueError:
@@ -137,26 +146,33 @@ class Setup:
                 raise InputError(f"the {flavour} factor must be finite and not negative")
         return inputs
 
-    def covariances(
-        self, data: Histograms, seen: Array, weights: Array, simulated: Array, inputs: Inputs
-    ) -> tuple[Array, Array]:
-        """The statistical covariances from data and simulation, whose events occur `seen` and `simulated` times."""
-        data_cells, mc_cells = data.cells(seen), self.mc.cells(weights * simulated)
-        counts, mc = data.unpack(data_cells), self.mc.unpack(mc_cells)
-        return (
-            propagate(
-                lambda cells: scale_factors(self.method, data.unpack(cells), mc, inputs),
-                data_cells,
-                data.covariance(seen),
-            ),
-            propagate(
-                lambda cells: scale_factors(self.method, counts, self.mc.unpack(cells), inputs),
-                mc_cells,
-                self.mc.covariance(weights**2 * simulated),
-            ),
-        )
+    def _places_in(self, given: Measurement, flavour: str) -> Array:
+        """For each working point and bin, the given result that holds its centre, or else the inclusive one."""
+        if (given.flavour, given.tagger, given.working_points) != (
+            flavour,
+            self.tagger.name,
+            self.tagger.working_points,
+        ):
+            raise InputError(f"{given.method} did not measure {flavour} jets at {self.tagger.name}'s working points")
+        places, axis = np.arange(given.ok.size).reshape(given.ok.shape), self.method.axis
+        bins = given.axis.nearest(axis.centres) if given.axis.variable == axis.variable else np.full(len(axis), -1)
+        chosen = np.where(given.ok[:, bins], places[:, bins], places[:, -1:])
+        if not given.ok.ravel()[chosen].all():
+            raise InputError(f"{given.method} has no {flavour} factor for one of the working points")
+        return chosen
 
-    def measure(self, data: Data, given: Mapping[str, ArrayLike]) -> Measurement:
+    def sources(self, given: Given) -> Sequence[Source]:
+        """The method's, in which an input that was measured brings its own error."""
+
+        def with_own_error(source: Source) -> Source:
+            if not isinstance(source, InputFactor) or not isinstance(factor := given.get(source.flavour), Measurement):
+                return source
+            relative = factor.errors(factor.covariance) / np.maximum(factor.value, 1e-3)
+            return replace(source, relative=relative.ravel()[self._places_in(factor, source.flavour)])
+
+        return [with_own_error(source) for source in self.method.sources]
+
+    def measure(self, data: Data, given: Given) -> Measurement:
         method, inputs = self.method, self.full_inputs(given)
         filled = Histograms.fill(self.selection(data.tables))
         once, weights = np.ones(len(filled.events)), self.mc_weights(data.luminosity)
@@ -170,23 +186,32 @@ class Setup:
         value = value * blank
 
         def shift(variation: Variation) -> Array:
-            sample = variation.simulation
-            histograms = self.mc if sample.tables is self.simulation.tables else self.fill_labelled(sample)
-            varied = histograms.counts(data.luminosity * sample.weight[histograms.events])
+            varied = self.counts_of(variation.simulation, data.luminosity)
+            if variation.as_data:
+                return np.asarray(scale_factors(method, without_labels(varied), mc, variation.inputs) - blank)
             return np.asarray((scale_factors(method, counts, varied, variation.inputs) - value) / variation.sigmas)
 
         shifts = {
             source.name: [shift(variation) for variation in source.variations(self.simulation, inputs)]
-            for source in method.sources
+            for source in self.sources(given)
         }
         efficiency_mc = efficiency_by_label(method, mc, method.flavour) * blank
-        of_data, of_mc = self.covariances(filled, once, weights, np.ones(len(weights)), inputs)
+        rng = np.random.default_rng(named_key(method.name, "errors"))
+        of_data = propagate(
+            lambda seen: scale_factors(method, seen, mc, inputs), [Counted(filled, once, once)], DIRECTIONS, rng
+        )
+        of_mc = propagate(
+            lambda simulated: scale_factors(method, counts, simulated, inputs),
+            [Counted(self.mc, weights, weights**2)],
+            DIRECTIONS,
+            rng,
+        )
         return Measurement(
             method.name,
             self.tagger.name,
             method.flavour,
             dict(self.tagger.working_points),
-            method.pt_edges,
+            method.axis,
             status,
             value * efficiency_mc,
             efficiency_mc,
@@ -198,7 +223,7 @@ class Setup:
 
 
 def measure(
-    method: Method, data: Data, simulation: Simulation, tagger: Scorer, inputs: Mapping[str, ArrayLike] | None = None
+    method: Method, data: Data, simulation: Simulation, tagger: Scorer, inputs: Given | None = None
 ) -> Measurement:
-    """Run a method. `inputs` are other flavours' scale factors, each a number or [working point, pT bin]."""
+    """Run a method. `inputs` are other flavours' scale factors, each a number, [working point, bin] or measured."""
     return Setup(method, simulation, tagger).measure(data, inputs or {})

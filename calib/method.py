@@ -1,16 +1,18 @@
 """What a calibration method states. Errors, systematics, closure, export and plots are written once for all.
 
-Results are arrays [working point, pT bin], with the inclusive result as one more bin at the end.
+Results are arrays [working point, bin], with the inclusive result as one more bin at the end.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, get_args, runtime_checkable
 
 import numpy as np
 
+from tagbed.calib.axes import Axis
 from tagbed.calib.histograms import Counts, Entries
-from tagbed.calib.samples import Simulation
+from tagbed.calib.samples import CHARM, LIGHT, Simulation
 from tagbed.calib.systematics import Inputs, Source
 from tagbed.core.tables import Array, Batch
 
@@ -40,20 +42,24 @@ class Recipe:
     tables: tuple[str, ...]  # those that the selection reads
     luminosity: Mapping[Size, float]  # of the pseudo-data, in 1/fb
     simulated: float = 1.0  # simulated events for each one of pseudo-data
-    breaking: str | Mapping[str, Any] = ""  # a distortion that violates the key assumption
+    alternatives: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # settings for `Resimulated` sources
 
 
 @runtime_checkable
 class Method(Protocol):
-    """Labelled counts, those of the simulation, have two axes before the method's own: process and flavour."""
+    """Labelled counts, those of the simulation, have two axes before the method's own: process and flavour.
+
+    The processes are the signal, then the recipe's backgrounds in its order, then any others.
+    """
 
     name: str
     description: str  # one line
     flavour: str  # whose scale factor it measures
     inputs: tuple[str, ...]  # flavours whose scale factors it is given
-    pt_edges: tuple[float, ...]
+    axis: Axis
     sources: Sequence[Source]
     recipe: Recipe
+    breaking: str | Mapping[str, Any]  # a distortion that violates its key assumption
 
     def selection(self, simulation: Simulation, tagger: Scorer) -> Selection:
         """The selection for both samples. Cuts and classifiers are derived here, from the simulation alone."""
@@ -80,10 +86,16 @@ def score_interval(scores: Array, tagger: Scorer) -> Array:
     return np.searchsorted(cuts, scores, side="left")
 
 
-def pt_bin(pt: Array, edges: Sequence[float]) -> Array:
-    """The bin of each jet; -1 outside the edges."""
-    index = np.searchsorted(edges, pt, side="right") - 1
-    return np.where(index < len(edges) - 1, index, -1)
+def medium(tagger: Scorer) -> int:
+    """The position of the middle working point."""
+    return len(tagger.working_points) // 2
+
+
+def against(method: Method, axis: Axis, name: str) -> Method:
+    """The same method in other bins."""
+    variant = copy(method)
+    variant.axis, variant.name = axis, name
+    return variant
 
 
 def tagged(counts: Array) -> Array:
@@ -92,7 +104,7 @@ def tagged(counts: Array) -> Array:
 
 
 def with_inclusive(counts: Array) -> Array:
-    """With the sum over pT bins, the last axis, as one more bin."""
+    """With the sum over bins, the last axis, as one more bin."""
     return np.concatenate([counts, counts.sum(axis=-1, keepdims=True)], axis=-1)
 
 
@@ -100,3 +112,46 @@ def tag_rate(counts: Array) -> Array:
     """From counts [score interval, bin], the share that passes each working point, inclusive bin appended."""
     counts = with_inclusive(counts)
     return np.asarray(tagged(counts) / counts.sum(axis=0))
+
+
+def in_intervals(efficiency: Array) -> Array:
+    """From efficiencies [..., working point], the share of jets in each score interval."""
+    return -np.diff(efficiency, prepend=1.0, append=0.0)
+
+
+def share(part: Array, whole: Array, otherwise: float = 0.0) -> Array:
+    """part / whole, where the whole is not empty."""
+    return np.asarray(np.divide(part, whole, out=np.full(np.broadcast(part, whole).shape, otherwise), where=whole > 0))
+
+
+def tagged_non_b(counts: Array, inputs: Inputs) -> Array:
+    """From counts [..., flavour, score interval, bin], the tagged light and c jets that the input factors predict."""
+    passed = tagged(counts)
+    predicted = inputs["light"] * passed[..., LIGHT, :, :] + inputs["c"] * passed[..., CHARM, :, :]
+    return np.asarray(predicted)
+
+
+class CountsProbes:
+    """The members that a b-jet method has if its histogram "probes" holds each of its jets once.
+
+    That histogram is labelled by the jet's flavour, and its last axes are the score interval and the bin.
+    """
+
+    flavour = "b"
+    inputs: tuple[str, ...] = ("light", "c")
+
+    def efficiency(self, labelled: Counts, flavour: int) -> Array:
+        return tag_rate(_last_two(labelled["probes"][:, flavour]))
+
+    def support(self, counts: Counts) -> Array:
+        return tagged_or_not(_last_two(counts["probes"]))
+
+
+def _last_two(counts: Array) -> Array:
+    return np.asarray(counts.reshape(-1, *counts.shape[-2:]).sum(axis=0))
+
+
+def tagged_or_not(counts: Array) -> Array:
+    """From counts [score interval, bin], the fewer of those that pass and fail, inclusive bin appended."""
+    counts = with_inclusive(counts)
+    return np.asarray(np.minimum(tagged(counts), counts.sum(axis=0) - tagged(counts)))

@@ -1,10 +1,23 @@
 """The methods that tagbed ships."""
 
 from tagbed.calib.method import Method
+from tagbed.calib.methods.iterative_fit import IterativeFit
+from tagbed.calib.methods.kin import Kin
+from tagbed.calib.methods.likelihood import CombinatorialLikelihood
+from tagbed.calib.methods.single_lepton_tnp import SingleLeptonTagAndProbe
 from tagbed.calib.methods.tag_and_probe import TagAndProbe
+from tagbed.calib.methods.tag_count import TagCount
 from tagbed.core.errors import InputError, choose
 
-METHODS: dict[str, Method] = {method.name: method for method in (TagAndProbe(),)}
+_SHIPPED: tuple[Method, ...] = (
+    TagAndProbe(),
+    CombinatorialLikelihood(),
+    Kin(),
+    TagCount(),
+    SingleLeptonTagAndProbe(),
+    IterativeFit(),
+)
+METHODS = {method.name: method for method in _SHIPPED}
 
 
 def find_method(method: str | Method) -> Method:

@@ -1,7 +1,7 @@
 """What a calibration is given. Only `Simulation` has labels, and only the closure judge opens `PseudoData`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -46,6 +46,7 @@ class Simulation:
     process: Array  # of each event, as a position in `processes`
     weight: Array  # pb
     collision: Array  # equal for two events if they come from the same collision, whatever the detector
+    alternatives: Mapping[str, "Simulation"] = field(default_factory=dict)  # with the signal made otherwise
 
     @classmethod
     def mix(cls, batches: Mapping[str, Batch], seed: int, role: Role) -> Self:
@@ -66,6 +67,10 @@ class Simulation:
             tables["events"]["weight"],
             np.concatenate([event_keys(seed, role, name, rows["number"], "identity") for name, rows in events.items()]),
         )
+
+    @property
+    def jet_weight(self) -> Array:
+        return np.asarray(self.weight[self.tables["jets"].event_index])
 
     def reweighted(self, factor: Array) -> Self:
         return replace(self, weight=self.weight * factor)

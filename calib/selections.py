@@ -1,34 +1,121 @@
-"""Objects and event selections that methods share. The cuts are those of ATLAS PERF-2016-05, sections 2 and 5."""
+"""Objects and event selections that methods share. Events are picked by their positions, and objects by their rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+import vector
 
+from tagbed.core.errors import InputError
 from tagbed.core.tables import Array, Batch, Table
+
+Vectors = Any  # a NumPy array of the package `vector`
 
 TRACKER_ETA = 2.5
 JET_PT = 20.0
-SIGNAL_LEPTON_PT = 27.0
+Z_MASS = 91.1876
 
-# In place of the jet vertex tagger: a softer jet needs this share of its pT in tracks of the primary vertex.
-PILEUP_JET_PT, VERTEX_FRACTION = 60.0, 0.1
+# ATLAS PERF-2016-05, section 2, applies the jet vertex tagger below this pT. The cut is ATLAS's usual one.
+PILEUP_JET_PT, JVT_CUT = 60.0, 0.59
 
-
-def count_in_events(table: Table, values: Array) -> Array:
-    """The sum of a mask or column over each event's rows."""
-    return np.bincount(table.event_index, values, table.n_events)
+_LEPTON = np.dtype([*((name, "f4") for name in ("pt", "eta", "phi", "mass")), ("charge", "i1"), ("is_muon", "?")])
 
 
-def central_jets(jets: Table) -> Array:
+def four_vectors(rows: Array) -> Vectors:
+    return vector.array({name: rows[name].astype(float) for name in ("pt", "eta", "phi", "mass")})
+
+
+def central_jets(jets: Table, pt_min: float = JET_PT) -> Array:
     """A mask of the jets inside the tracker that come from the primary vertex."""
-    from_vertex = (jets["pt"] > PILEUP_JET_PT) | (jets["vertex_fraction"] > VERTEX_FRACTION)
-    return np.asarray((jets["pt"] > JET_PT) & (np.abs(jets["eta"]) < TRACKER_ETA) & from_vertex)
+    from_vertex = (jets["pt"] > PILEUP_JET_PT) | (jets["jvt"] > JVT_CUT)
+    return np.asarray((jets["pt"] > pt_min) & (np.abs(jets["eta"]) < TRACKER_ETA) & from_vertex)
 
 
-def e_mu_events(tables: Batch) -> Array:
-    """A mask of the events with a signal electron and muon of opposite charge, and no third isolated lepton."""
-    passed, charge = np.ones(tables["muons"].n_events, bool), np.zeros(tables["muons"].n_events)
-    for leptons in (tables["electrons"], tables["muons"]):
-        loose = leptons["isolated"]
-        signal = loose & (leptons["pt"] > SIGNAL_LEPTON_PT) & (np.abs(leptons["eta"]) < TRACKER_ETA)
-        passed &= (count_in_events(leptons, loose) == 1) & (count_in_events(leptons, signal) == 1)
-        charge += count_in_events(leptons, signal * leptons["charge"])
-    return np.asarray(passed & (charge == 0))
+def count_in_events(table: Table, mask: Array) -> Array:
+    return np.bincount(table.event_index[mask], minlength=table.n_events)
+
+
+def triggered(tables: Batch, paths: Sequence[str]) -> Array:
+    """A mask of the events that one of these paths accepted. Without a table of trigger decisions, all pass."""
+    if "trigger" not in tables or not paths:
+        return np.ones(tables["jets"].n_events, bool)
+    stored = [path for path in paths if path in tables["trigger"].columns]
+    if not stored:
+        raise InputError(f"the sample's trigger decisions hold none of the paths {', '.join(paths)}")
+    return np.asarray(np.any([tables["trigger"][path] for path in stored], axis=0))
+
+
+@dataclass(frozen=True)
+class Events:
+    """Selected events with the same numbers of leptons and of jets, each in falling pT."""
+
+    tables: Batch
+    index: Array  # [event]
+    leptons: Array  # records [event, lepton]
+    jets: Array  # rows of the table of jets [event, jet]
+
+    @classmethod
+    def with_leptons(cls, tables: Batch, pt_min: Sequence[float], triggers: Sequence[str] = ()) -> Self:
+        """Those with one isolated lepton in the tracker above each threshold, and no other isolated lepton."""
+        isolated = [tables[name].where(tables[name]["isolated"]) for name in ("electrons", "muons")]
+        passed = (isolated[0].counts + isolated[1].counts == len(pt_min)) & triggered(tables, triggers)
+        isolated = [table.take_events(passed) for table in isolated]
+        rows = np.zeros(passed.sum() * len(pt_min), _LEPTON)
+        for column in ("pt", "eta", "phi", "mass", "charge"):
+            rows[column] = np.concatenate([table[column] for table in isolated])
+        rows["is_muon"][len(isolated[0]) :] = True
+        order = np.lexsort((-rows["pt"], np.concatenate([table.event_index for table in isolated])))
+        leptons = rows[order].reshape(-1, len(pt_min))
+        events = cls(tables, np.flatnonzero(passed), leptons, np.zeros((len(leptons), 0), np.int64))
+        return events.where(np.all((leptons["pt"] > pt_min) & (np.abs(leptons["eta"]) < TRACKER_ETA), axis=1))
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def where(self, keep: Array) -> Self:
+        return type(self)(self.tables, self.index[keep], self.leptons[keep], self.jets[keep])
+
+    def with_jets(self, count: int, pt_min: float = JET_PT) -> Self:
+        """Those with exactly this many central jets."""
+        jets = self.tables["jets"]
+        central = central_jets(jets, pt_min)
+        kept = self.where(count_in_events(jets, central)[self.index] == count)
+        rows = np.flatnonzero(central & np.isin(jets.event_index, kept.index, kind="table")).reshape(-1, count)
+        # A variation of the jet energies may have changed their order.
+        rows = np.take_along_axis(rows, np.argsort(-jets["pt"][rows], axis=1, kind="stable"), axis=1)
+        return type(self)(self.tables, kept.index, kept.leptons, rows)
+
+    @property
+    def lepton_vectors(self) -> Vectors:
+        return four_vectors(self.leptons)
+
+    @property
+    def jet_vectors(self) -> Vectors:
+        return four_vectors(self.tables["jets"].rows[self.jets])
+
+    @property
+    def met(self) -> Array:
+        return np.asarray(self.tables["met"]["pt"][self.index])
+
+    @property
+    def dilepton_mass(self) -> Array:
+        leptons = self.lepton_vectors
+        return np.asarray((leptons[:, 0] + leptons[:, 1]).mass)
+
+    @property
+    def opposite_sign(self) -> Array:
+        return np.asarray(self.leptons["charge"].sum(axis=1) == 0)
+
+    @property
+    def e_mu(self) -> Array:
+        return np.asarray(self.leptons["is_muon"].sum(axis=1) == 1)
+
+    @property
+    def fold(self) -> Array:
+        """0 or 1, at random but the same under any variation: a low bit of the leading lepton's azimuth."""
+        return np.asarray(np.floor(1000.0 * self.leptons["phi"][:, 0]).astype(np.int64) % 2)
+
+    def each_jet(self, values: Array) -> Array:
+        """A value of each event, repeated for each of its jets."""
+        return np.broadcast_to(values[:, np.newaxis], self.jets.shape)

@@ -9,13 +9,15 @@ import numpy as np
 from tagbed.calib.samples import Simulation
 from tagbed.core.tables import Array, Table
 
-Inputs = Mapping[str, Array]  # other flavours' scale factors, each [working point, pT bin] without the inclusive bin
+# Other flavours' scale factors, each [working point, bin] without the inclusive bin, and any varied `Parameter`.
+Inputs = Mapping[str, Array]
 
 
 class Variation(NamedTuple):
     sigmas: float  # how far from nominal, in signed standard deviations
     simulation: Simulation
     inputs: Inputs
+    as_data: bool = False  # whether that simulation takes the data's place
 
 
 class Source(Protocol):
@@ -30,6 +32,19 @@ def _up_and_down(simulation: Simulation, inputs: Inputs, factor: Callable[[int],
     return [Variation(sign, simulation.reweighted(factor(sign)), inputs) for sign in (1, -1)]
 
 
+def _transverse_sum(table: Table, pt: Array) -> Array:
+    """For each event, px + i py of its rows if they had this pT."""
+    total = np.zeros(table.n_events, complex)
+    np.add.at(total, table.event_index, pt * np.exp(1j * table["phi"].astype(float)))
+    return total
+
+
+def _moved_met(met: Table, shift: Array) -> Table:
+    rows, moved = met.rows.copy(), _transverse_sum(met, met["pt"]) + shift
+    rows["pt"], rows["phi"] = np.abs(moved), np.angle(moved)
+    return Table.per_event(rows)
+
+
 def _with_jet_pt(simulation: Simulation, pt: Array) -> Simulation:
     """The jets keep their order and scores, and the missing momentum takes up the change."""
     tables = dict(simulation.tables)
@@ -39,11 +54,7 @@ def _with_jet_pt(simulation: Simulation, pt: Array) -> Simulation:
     rows["pt"] = pt
     tables["jets"] = Table(rows, jets.offsets)
     if "met" in tables:
-        met = tables["met"].rows.copy()
-        missing = met["pt"] * np.exp(1j * met["phi"].astype(float))
-        np.subtract.at(missing, jets.event_index, (pt - jets["pt"]) * np.exp(1j * jets["phi"]))
-        met["pt"], met["phi"] = np.abs(missing), np.angle(missing)
-        tables["met"] = Table.per_event(met)
+        tables["met"] = _moved_met(tables["met"], -_transverse_sum(jets, pt - jets["pt"]))
     return replace(simulation, tables=tables)
 
 
@@ -64,19 +75,23 @@ class GeneratorWeight:
 
 @dataclass(frozen=True)
 class Normalisation:
-    """The cross section of one process."""
+    """The cross section of one process, or of its events with a b or c jet."""
 
     process: str
     relative: float
+    heavy_flavour: bool = False
 
     @property
     def name(self) -> str:
-        return f"norm_{self.process}"
+        return f"norm_{self.process}" + "_heavy" * self.heavy_flavour
 
     def variations(self, simulation: Simulation, inputs: Inputs) -> Sequence[Variation]:
         if self.process not in simulation.processes:
             return []
         chosen = simulation.process == simulation.processes.index(self.process)
+        if self.heavy_flavour:
+            labels = simulation.tables["jet_labels"]
+            chosen &= labels.where(labels["flavour"] > 0).counts > 0
         return _up_and_down(simulation, inputs, lambda sign: 1.0 + sign * self.relative * chosen)
 
 
@@ -107,18 +122,21 @@ class Pileup:
 
 @dataclass(frozen=True)
 class JetEnergyScale:
-    """Downward only: upward would need the jets just below the threshold, which are not stored."""
+    """Upward only if the sample holds the jets that would then rise above the method's threshold."""
 
     relative: float
+    threshold: float  # GeV
     name: str = "jes"
 
     def variations(self, simulation: Simulation, inputs: Inputs) -> Sequence[Variation]:
-        return [Variation(-1, _with_jet_pt(simulation, simulation.tables["jets"]["pt"] * (1 - self.relative)), inputs)]
+        pt = simulation.tables["jets"]["pt"]
+        signs = (1, -1) if np.any(pt * (1 + self.relative) < self.threshold) else (-1,)
+        return [Variation(sign, _with_jet_pt(simulation, pt * (1 + sign * self.relative)), inputs) for sign in signs]
 
 
 @dataclass(frozen=True)
 class JetEnergyResolution:
-    """Each jet's distance from its true pT is stretched. Jets that would rise above the threshold are missed."""
+    """Each jet's distance from its true pT is stretched. Jets too soft to be stored cannot rise."""
 
     relative: float
     name: str = "jer"
@@ -134,7 +152,7 @@ class InputFactor:
     """The scale factor that the method is given for another flavour, in all bins together."""
 
     flavour: str
-    relative: float
+    relative: float | Array
 
     @property
     def name(self) -> str:
@@ -145,6 +163,56 @@ class InputFactor:
 
     def variations(self, simulation: Simulation, inputs: Inputs) -> Sequence[Variation]:
         return [Variation(sign, simulation, self.moved(inputs, sign)) for sign in (1, -1)]
+
+
+@dataclass(frozen=True)
+class UnclusteredEnergy:
+    """The part of the missing momentum that balances neither jets nor isolated leptons."""
+
+    relative: float
+    name: str = "unclustered_energy"
+
+    def variations(self, simulation: Simulation, inputs: Inputs) -> Sequence[Variation]:
+        tables = simulation.tables
+        if "met" not in tables:
+            return []
+        leptons = [tables[name].where(tables[name]["isolated"]) for name in ("electrons", "muons")]
+        soft = np.sum([_transverse_sum(part, part["pt"]) for part in (tables["met"], tables["jets"], *leptons)], axis=0)
+        moved = {sign: tables | {"met": _moved_met(tables["met"], sign * self.relative * soft)} for sign in (1, -1)}
+        return [Variation(sign, replace(simulation, tables=varied), inputs) for sign, varied in moved.items()]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A factor that the method's estimator reads as `inputs.get(name, 1.0)`."""
+
+    name: str
+    relative: float
+
+    def variations(self, simulation: Simulation, inputs: Inputs) -> Sequence[Variation]:
+        moved = {sign: {**inputs, self.name: np.array(1 + sign * self.relative)} for sign in (1, -1)}
+        return [Variation(sign, simulation, varied) for sign, varied in moved.items()]
+
+
+@dataclass(frozen=True)
+class Resimulated:
+    """The signal simulated again with the recipe's alternative of this name. The shift includes that sample's noise."""
+
+    name: str
+
+    def variations(self, simulation: Simulation, inputs: Inputs) -> Sequence[Variation]:
+        other = simulation.alternatives.get(self.name)
+        return [] if other is None else [Variation(1, other, inputs)]
+
+
+@dataclass(frozen=True)
+class NonClosure:
+    """How far from 1 the method is when the simulation itself is its data."""
+
+    name: str = "non_closure"
+
+    def variations(self, simulation: Simulation, inputs: Inputs) -> Sequence[Variation]:
+        return [Variation(1, simulation, {name: np.ones_like(factor) for name, factor in inputs.items()}, as_data=True)]
 
 
 @dataclass(frozen=True)

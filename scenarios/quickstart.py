@@ -4,7 +4,9 @@ Copy this file to start a study of your own, and run it with `tagbed run my_stud
 """
 
 from tagbed import plots
+from tagbed.calib.export import efficiency_map
 from tagbed.calib.judge import judge
+from tagbed.calib.method import medium
 from tagbed.calib.methods.tag_and_probe import TagAndProbe
 from tagbed.result import Result
 from tagbed.study import Study
@@ -18,12 +20,10 @@ def run(study: Study) -> Result:
     pseudo_data, simulation, tagger = study.samples(method.recipe)
     closure = judge(method, pseudo_data, simulation, tagger, seed=study.seed)
 
-    points = list(tagger.working_points)
-    medium = points[len(points) // 2]
     return Result(
         closures=[closure],
         plots=[
-            plots.scale_factor(closure, medium),
+            plots.scale_factor(closure, list(tagger.working_points)[medium(tagger)]),
             plots.discriminant(pseudo_data, simulation, tagger),
             plots.roc(pseudo_data, simulation, tagger),
         ],
@@ -32,4 +32,5 @@ def run(study: Study) -> Result:
             "events_data": len(pseudo_data.labelled.weight),
             "events_mc": len(simulation.weight),
         },
+        corrections=[efficiency_map(simulation, tagger)],
     )

@@ -9,6 +9,7 @@ efficiencies such as eff_1 (1 - eff_2).
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -16,7 +17,7 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from tagbed.core.compile import inline, kernel
-from tagbed.core.tables import Array
+from tagbed.core.tables import Array, offsets_of
 
 # What a modifier does with its parameter x and its numbers a and b.
 LINEAR = 0  # a factor a + b x
@@ -206,6 +207,19 @@ class Likelihood:
         modifiers["parameter"], complement = np.divmod(np.arange(len(modifiers)), 2)
         modifiers["a"], modifiers["b"] = complement, 1 - 2 * complement
         return cls(parameters, modifiers, *_packed(*_by_bin(factors, nominal)), np.ravel(observed).astype(float))
+
+    @classmethod
+    def joint(cls, parts: Sequence[Self]) -> Self:
+        """The product of likelihoods that have the same parameters and modifiers."""
+
+        def joined(name: str) -> Array:
+            arrays = [getattr(part, name) for part in parts]
+            if name.endswith("offsets"):
+                return offsets_of(np.concatenate([np.diff(offsets) for offsets in arrays]))
+            return np.concatenate(arrays)
+
+        own = ("bin_offsets", "nominal", "term_offsets", "uses", "observed")
+        return cls(parts[0].parameters, parts[0].modifiers, *map(joined, own))
 
     def _at(self, x: Array, with_hessian: bool) -> tuple[float, Array, Array, Array]:
         model = (self.parameters, self.modifiers, self.bin_offsets, self.nominal, self.term_offsets, self.uses)

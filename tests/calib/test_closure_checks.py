@@ -1,13 +1,12 @@
 """The four closure checks: every shipped method passes them, and each check catches the fault that it is for."""
 
-from dataclasses import replace
 
 import pytest
 from hypothesis import Phase, given, settings
 
 import tagbed
 from tagbed import testing
-from tagbed.calib import measurement
+from tagbed.calib import ensembles
 from tagbed.calib.methods.tag_and_probe import TagAndProbe
 from tagbed.calib.registry import METHODS
 from tagbed.calib.samples import BOTTOM
@@ -70,8 +69,8 @@ def test_the_check_of_errors_catches_bad_methods(toy, method, fault):
 
 
 def test_the_check_of_errors_catches_small_errors(toy, monkeypatch):
-    propagate = measurement.propagate
-    monkeypatch.setattr(measurement, "propagate", lambda *arguments: 0.5 * propagate(*arguments))
+    propagate = ensembles.propagate
+    monkeypatch.setattr(ensembles, "propagate", lambda *arguments: 0.5 * propagate(*arguments))
     pseudo_data, simulation, tagger = toy.samples(1000)
     with pytest.raises(AssertionError, match="width"):
         testing.assert_honest_errors(TagAndProbe(), pseudo_data.data, simulation, tagger)
@@ -93,7 +92,7 @@ def test_the_full_chain_check_can_fail(method, distortion, fault):
 
 def test_the_can_fail_check_can_fail():
     method = TagAndProbe()
-    method.recipe = replace(method.recipe, breaking="none")
+    method.breaking = "none"
     with pytest.raises(AssertionError, match="does not break it"):
         testing.check_can_fail(method, **SMALL)
 

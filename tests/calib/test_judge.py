@@ -34,7 +34,7 @@ def test_a_wrong_flavour_fraction_does_not_close(toy):
 
 
 def test_a_wrong_input_factor_does_not_close(toy):
-    closure = judge(METHOD, *toy.samples(means=(0.25, 0.3, 1.2)), inputs={"light": 1.0})
+    closure = judge(METHOD, *toy.samples(means=(0.5, 0.3, 1.2)), inputs={"light": 1.0})
     assert closure.true_inputs == ("c",)
     assert not closure.closes and not closure.covered
 

@@ -8,7 +8,7 @@ from tagbed.core.errors import InputError
 def test_data_show_neither_labels_nor_process(toy):
     pseudo_data, _, _ = toy.samples(2000, background=1.0)
     data = pseudo_data.data
-    assert data.tables.keys() == {"crossing", "jets", "scores", "electrons", "muons"}
+    assert data.tables.keys() == {"crossing", "jets", "scores", "electrons", "muons", "met"}
     scores = data.tables["scores"]["toy"]
     assert np.array_equal(np.sort(scores), np.sort(pseudo_data.labelled.tables["scores"]["toy"]))
     first, second = np.array_split(scores, 2)  # in the order of the processes, these would differ by 14 errors

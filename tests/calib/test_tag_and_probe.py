@@ -5,7 +5,7 @@ from tagbed.calib.histograms import Histograms
 from tagbed.calib.measurement import measure
 from tagbed.calib.methods.tag_and_probe import TagAndProbe
 from tagbed.core.errors import InputError
-from tagbed.core.schema.objects import ELECTRONS, JETS, MUONS
+from tagbed.core.schema.objects import ELECTRONS, JETS, MET, MUONS
 from tagbed.core.tables import Table
 
 METHOD = TagAndProbe()
@@ -13,16 +13,19 @@ DAMAGED = (0.15, 0.3, 0.8)
 
 
 def probes(toy, jets, electrons=((40, 1),), muons=((40, -1),)):
-    """The (score interval, pT bin) of one event's probes. A jet is (pT, eta, vertex fraction, score)."""
+    """The (score interval, pT bin) of one event's probes. A jet is (pT, eta, half its JVT, score)."""
     pt, eta, fraction, score = np.array(jets, np.float32).T
     tables = {
-        "jets": toy.table(JETS, [len(jets)], pt=pt, eta=eta, vertex_fraction=fraction),
+        "jets": toy.table(JETS, [len(jets)], pt=pt, eta=eta, jvt=2 * fraction),
+        "met": toy.table(MET, [1]),
         "scores": Table.from_columns({"toy": score}, np.array([0, len(jets)])),
     }
     for name, layout, leptons in (("electrons", ELECTRONS, electrons), ("muons", MUONS, muons)):
         pt, charge = np.reshape(leptons, (-1, 2)).T
         tables[name] = toy.table(layout, [len(leptons)], pt=pt, charge=charge, isolated=True)
-    filled = Histograms.fill(METHOD.selection(toy.samples(2000)[1], toy.tagger)(tables))
+    method = TagAndProbe()
+    method.bdt_efficiency = 1.0
+    filled = Histograms.fill(method.selection(toy.samples(2000)[1], toy.tagger)(tables))
     return np.argwhere(filled.counts(np.ones(len(filled.events)))["probes"]).tolist()
 
 
@@ -46,7 +49,11 @@ def test_the_tag_is_85_percent_efficient(toy):
 def test_it_is_the_papers_formula(toy):
     data, mc = np.array([[45.0], [55.0]]), np.array([[[[18.0], [2.0]], [[0.0], [0.0]], [[24.0], [56.0]]]])
     inputs = {"light": np.array([[1.5]]), "c": np.array([[1.0]])}
-    efficiency = METHOD.estimate({"probes": 3 * data}, {"probes": mc}, inputs)
+    efficiency = METHOD.estimate(
+        {"probes": 3 * data + 7, "same_sign": np.full((2, 1), 10)},
+        {"probes": mc, "same_sign": np.ones_like(mc)},
+        inputs,
+    )
     assert efficiency == pytest.approx(np.full((1, 2), (0.55 - (1 - 0.8) * 1.5 * 0.1) / 0.8))
 
 

@@ -1,0 +1,41 @@
+"""Jets counted by their labels: all of a sample's, not a method's selection."""
+
+import numpy as np
+
+from tagbed.calib.axes import Axis
+from tagbed.calib.method import Scorer, score_interval, share, tagged
+from tagbed.calib.samples import FLAVOURS, Simulation
+from tagbed.calib.selections import JET_PT, TRACKER_ETA
+from tagbed.core.tables import Array
+
+
+def labelled_jets(sample: Simulation, flavour: str) -> Array:
+    """A mask of a sample's jets of one flavour above 20 GeV inside the tracker, pileup jets apart."""
+    jets, labels = sample.tables["jets"], sample.tables["jet_labels"]
+    accepted = (jets["pt"] > JET_PT) & (np.abs(jets["eta"]) < TRACKER_ETA)
+    return np.asarray(accepted & (labels["flavour"] == FLAVOURS[flavour]) & ~labels["is_pileup"])
+
+
+def labelled_scores(sample: Simulation, tagger: Scorer, flavour: str) -> tuple[Array, Array]:
+    """The scores and weights of those jets."""
+    chosen = labelled_jets(sample, flavour)
+    return sample.tables["scores"][tagger.name][chosen], sample.jet_weight[chosen]
+
+
+def labelled_counts(sample: Simulation, tagger: Scorer, flavour: str, *axes: Axis) -> Array:
+    """Their sums of weights and of squared weights, as [2, ..., score interval, bin of the last axis]."""
+    bins = np.array([axis.of_jets(sample.tables) for axis in axes])
+    chosen = labelled_jets(sample, flavour) & (bins >= 0).all(axis=0)
+    cell = (score_interval(sample.tables["scores"][tagger.name][chosen], tagger), *bins[:, chosen])
+    counts = np.zeros((len(tagger.working_points) + 1, *map(len, axes), 2))
+    np.add.at(counts, cell, sample.jet_weight[chosen, np.newaxis] ** [1, 2])
+    return np.moveaxis(counts, [-1, 0], [0, -2])
+
+
+def labelled_efficiency(sample: Simulation, tagger: Scorer, flavour: str, *axes: Axis) -> tuple[Array, Array]:
+    """Their efficiency [..., working point, bin of the last axis] and its error; NaN where there is no jet."""
+    counts = labelled_counts(sample, tagger, flavour, *axes)
+    (total, squares), (passed, passed_squares) = counts.sum(axis=-2, keepdims=True), tagged(counts)
+    efficiency = share(passed, total, np.nan)
+    variance = (1 - 2 * efficiency) * passed_squares + efficiency**2 * squares
+    return efficiency, share(np.sqrt(np.maximum(variance, 0.0)), total, np.nan)

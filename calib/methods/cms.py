@@ -1,0 +1,75 @@
+"""What the ttbar methods of CMS-BTV-16-002, section 8.4, share: bins, systematic sources and the pass-fail fit."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tagbed.calib import systematics
+from tagbed.calib.axes import Axis
+from tagbed.calib.fit.likelihood import Likelihood, free_parameters
+from tagbed.calib.fit.minimise import fitted_values
+from tagbed.calib.histograms import Counts
+from tagbed.calib.method import in_intervals, share, tagged, tagged_non_b, with_inclusive
+from tagbed.calib.samples import BOTTOM
+from tagbed.calib.systematics import Inputs, Source
+from tagbed.core.tables import Array
+
+JET_PT, DILEPTON_PT = 30.0, (25.0, 25.0)
+PT_BINS = Axis("pt", (30.0, 50.0, 70.0, 100.0, 140.0, 200.0, 300.0, 600.0))
+TRIGGERS = ("single_muon", "single_electron")
+
+# The pileup's size is from section 8.2. Those of the jet energy and of the input factors are typical of Run 2.
+SOURCES: Sequence[Source] = (
+    *map(systematics.GeneratorWeight, ("mu_r", "mu_f", "isr", "fsr")),
+    systematics.JetEnergyScale(0.03, JET_PT),
+    systematics.JetEnergyResolution(0.1),
+    systematics.Pileup(0.05),
+    systematics.InputFactor("light", 0.2),
+    systematics.InputFactor("c", 0.1),
+    systematics.Absent("hdamp"),
+)
+
+
+def fit_pass_and_fail(seen: Array, simulated: Array, inputs: Inputs, free_fractions: bool) -> Array:
+    """The b-jet efficiency from the templates of the jets that pass and that fail (equation 17).
+
+    `seen` is [category, template bin, score interval, bin], and `simulated` has the flavour in front. In each bin and
+    category the simulation is normalised to the data. With `free_fractions`, the yields of the b jets and of the
+    others are then fitted, for each working point, together with the efficiency.
+    """
+    simulated = simulated * share(seen.sum(axis=(1, 2)), simulated.sum(axis=(0, 2, 3)))[:, None, None]
+
+    def sides(counts: Array) -> Array:
+        """[working point, bin, category, template bin, passes or fails]"""
+        passed = tagged(counts)
+        return np.stack([passed, counts.sum(axis=-2, keepdims=True) - passed], axis=-1).transpose(2, 3, 0, 1, 4)
+
+    b_jets, others = sides(simulated[BOTTOM]), sides(simulated[:BOTTOM].sum(axis=0))
+    # The non-b templates keep their shapes, and the input factors set how many pass.
+    total = others.sum(axis=(3, 4))
+    passing = np.minimum(tagged_non_b(simulated.sum(axis=2).swapaxes(0, 1), inputs).transpose(1, 2, 0), total)
+    others = others * share(np.stack([passing, total - passing], axis=-1), others.sum(axis=3))[:, :, :, None]
+    # Each b template gets the yield of all b jets, to be multiplied by eff or 1 - eff.
+    rates = share(b_jets.sum(axis=(2, 3)), b_jets.sum(axis=(2, 3, 4))[..., None])
+    b_jets = share(b_jets, rates[:, :, None, None])
+
+    # Each working point and bin has an efficiency, then the yields' factors for b jets and for the others.
+    points, bins = rates.shape[:2]
+    start = np.stack([rates[..., 0].clip(0.05, 0.95), *np.ones((2, points, bins))], axis=-1)
+    parameters = free_parameters(start.ravel(), 0.0, np.tile([1.0, 10.0, 10.0], points * bins))
+    parameters["fixed"] = np.tile([False, not free_fractions, not free_fractions], points * bins)
+    first = 6 * np.arange(points * bins).reshape(points, bins, 1, 1, 1, 1, 1)
+    layout = np.array([[[0, 2], [4, -1]], [[1, 2], [4, -1]]])  # [passes or fails, b or other, factor]
+    factors = np.where(layout < 0, -1, first + layout)
+    likelihood = Likelihood.of_products(parameters, factors, np.stack([b_jets, others], axis=-1), sides(seen))
+    efficiency, b_factor, _ = fitted_values(likelihood).reshape(points, bins, 3).transpose(2, 0, 1)
+    weight = simulated[BOTTOM].sum(axis=(0, 1, 2)) * b_factor
+    return np.asarray(with_inclusive(efficiency * weight) / with_inclusive(weight))
+
+
+def expected_templates(efficiency: Array, fractions: Array, jets: float, shape: tuple[int, int, int]) -> Counts:
+    """Probes [category, template bin, score interval, bin] whose templates rise for b jets and fall for the others."""
+    categories, template_bins, bins = shape
+    rising = np.arange(1, template_bins + 1) / np.arange(1, template_bins + 1).sum()
+    templates, spread = [rising[::-1], rising[::-1], rising], np.full((1, categories, bins), jets / categories / bins)
+    return {"probes": np.einsum("pcb,f,ft,fs->pfctsb", spread, fractions, templates, in_intervals(efficiency))}

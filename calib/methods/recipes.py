@@ -1,0 +1,55 @@
+"""The samples of the ttbar methods. Methods with the same process and settings share its cached events.
+
+Pseudo-data are unweighted, so a background costs events in proportion to its cross section. Hence the leptons are
+filtered before the shower and never come from taus, and a W or Z with jets is taken at high pT only.
+"""
+
+from typing import Any
+
+from tagbed.calib.method import Recipe
+
+TABLES = ("jets", "electrons", "muons", "met")
+
+# Soft jets from radiation and pileup rise above the thresholds, so the data have more light jets than simulated.
+MORE_LIGHT_JETS = {"conditions.jet_energy_scale": 1.6}
+
+_ALTERNATIVES = {"hadronisation": {"generator.tune": "alternative"}, "top_mass": {"generator.top_mass": 173.5}}
+
+
+def _leptons(decays: str, count: int, pt_min: float, **generator: Any) -> dict[str, Any]:
+    """Jets are stored from 18 GeV, so that an energy variation can raise them above a cut at 20."""
+    forced = {"decays": decays, "forced_taus": False, "parton_leptons": count, "parton_lepton_pt_min": pt_min}
+    return {f"generator.{key}": value for key, value in (forced | generator).items()} | {"reco.jet_pt_min": 18.0}
+
+
+_E_MU, _TWO, _ONE = _leptons("e_mu", 2, 24.0), _leptons("dilepton", 2, 20.0), _leptons("semileptonic", 1, 27.0)
+
+E_MU = Recipe(
+    {"ttbar_dilepton": _E_MU, "single_top": _E_MU, "diboson": _E_MU},
+    TABLES,
+    {"quick": 0.7, "standard": 10.0, "full": 36.1},
+    alternatives=_ALTERNATIVES,
+)
+
+DILEPTON = Recipe(
+    {
+        "ttbar_dilepton": _TWO,
+        "z_jets": _leptons("dilepton", 2, 20.0, pt_hat_min=130.0),
+        "single_top": _TWO,
+        "diboson": _TWO,
+    },
+    TABLES,
+    {"quick": 0.3, "standard": 3.0, "full": 36.1},
+    alternatives=_ALTERNATIVES,
+)
+
+SINGLE_LEPTON = Recipe(
+    {
+        "ttbar_semileptonic": _ONE,
+        "single_top": _ONE,
+        "w_jets": _leptons("semileptonic", 1, 27.0, pt_hat_min=250.0),
+    },
+    TABLES,
+    {"quick": 0.05, "standard": 0.5, "full": 35.9},
+    alternatives=_ALTERNATIVES,
+)
