@@ -19,22 +19,22 @@ from tagbed.calib.judge import judge
 from tagbed.calib.measurement import Given
 from tagbed.calib.method import SIZES, Method, Recipe, Size
 from tagbed.calib.registry import find_method
-from tagbed.calib.samples import PseudoData, Simulation
+from tagbed.calib.samples import PseudoData, Simulation, unweighted, unweighting_ceiling
 from tagbed.core.compile import stage_folder
 from tagbed.core.errors import InputError, choose
 from tagbed.core.random import Role, named_key
+from tagbed.core.schema.collections import as_jets, table_name
 from tagbed.core.settings import flatten
-from tagbed.core.tables import Batch, take_events
+from tagbed.core.tables import Array, Batch
 from tagbed.core.units import fb
 from tagbed.formats.output import check_output
 from tagbed.production import Sample
 from tagbed.result import Result
-from tagbed.settings import Settings, resolve
+from tagbed.settings import Distortion, Settings, resolve
 from tagbed.taggers.registry import Tagger, find_tagger
 from tagbed.workers import LocalExecutor
 
 FilePath = str | PathLike[str]
-Distortion = FilePath | Mapping[str, Any]
 
 DEFAULT_TAGGER = "jp"
 DEFAULT_DETECTOR = "cms2016"
@@ -75,21 +75,30 @@ class Study:
         distortion = self.distortion if role == "data" else "none"
         return resolve(**{"detector": self.detector, **options}, changes=merged, role=role, distortion=distortion)
 
-    def samples(self, recipe: Recipe, luminosity: float | None = None, alternatives: bool | None = None) -> Samples:
+    def samples(
+        self,
+        recipe: Recipe,
+        luminosity: float | None = None,
+        *,
+        tagger: str | Tagger | None = None,
+        alternatives: bool | None = None,
+    ) -> Samples:
         """Pseudo-data of this luminosity in 1/fb, by default the recipe's for the study's size, and simulation.
 
-        The recipe's `alternatives` each cost another signal sample, and by default are made at the size `full` only.
+        The jets are those of the tagger's collection. The recipe's `alternatives` each cost another signal sample, and
+        by default are made at the size `full` only.
         """
         luminosity = recipe.luminosity[self.size] if luminosity is None else luminosity
         if not 0 < luminosity < np.inf:
             raise InputError(f"the luminosity must be a positive number of 1/fb, not {luminosity}")
-        tagger = find_tagger(self.tagger, self.settings().detector.name)
-        tables = tuple(dict.fromkeys((*recipe.tables, *_TABLES)))
-        self._used.update(tagger=tagger.name, tagger_fingerprint=tagger.fingerprint)
+        found = find_tagger(tagger or self.tagger, self.settings().detector.base)
+        tables = tuple(dict.fromkeys(table_name(found.collection, name) for name in (*recipe.tables, *_TABLES)))
+        self._used.setdefault("taggers", {})[found.name] = found.fingerprint
 
         def batch(role: Role, process: str, changes: Mapping[str, Any]) -> Batch:
             sample = Sample(process, self.seed, role, self.settings(role, {**recipe.processes[process], **changes}))
-            return self._exposed(sample, luminosity / fb * (recipe.simulated if role == "mc" else 1), tables, tagger)
+            exposure = luminosity / fb * (recipe.simulated if role == "mc" else 1)
+            return as_jets(self._exposed(sample, exposure, tables, found), found.collection)
 
         data, mc = ({process: batch(role, process, {}) for process in recipe.processes} for role in _SIDES)
         signal = next(iter(recipe.processes))
@@ -99,25 +108,26 @@ class Study:
             for name, changes in wanted.items()
         }
         simulation = replace(Simulation.mix(mc, self.seed, "mc"), alternatives=others)
-        return Samples(PseudoData.mix(data, self.seed, luminosity / fb), simulation, tagger)
+        return Samples(PseudoData.mix(data, self.seed, luminosity / fb), simulation, found)
 
     def _exposed(self, sample: Sample, luminosity: float, tables: tuple[str, ...], tagger: Tagger) -> Batch:
         """The events that a luminosity in 1/pb yields. The cross section comes from the first of those same events."""
 
-        def expected(events: float) -> float:
+        def weights(events: float) -> Array:
             pilot = cached_events(sample, max(int(events), _PILOT_EVENTS), tables=(), executor=self.executor)
-            return luminosity * float(pilot["events"]["weight"].sum())
+            return pilot["events"]["weight"]
 
-        mean = expected(0.75 * expected(0))
+        pilot = weights(0.75 * luminosity * weights(0).sum())
+        mean, is_data = luminosity * float(pilot.sum()), sample.role == "data"
         rng = np.random.default_rng(named_key(self.seed, sample.process, "yield"))
-        events = int(rng.poisson(mean)) if sample.role == "data" else max(round(mean), _PILOT_EVENTS)
+        ceiling = unweighting_ceiling(pilot, sample.process) if is_data else 1.0
+        events = int(rng.poisson(ceiling * mean)) if is_data else max(round(mean), _PILOT_EVENTS)
         batch = cached_events(sample, max(events, 1), tables=tables, taggers=[tagger], executor=self.executor)
-        used = {"events": events, "luminosity_per_fb": luminosity * fb, "cross_section_pb": mean / luminosity}
-        samples = self._used.setdefault("samples", [])
-        samples.append(
-            {"process": sample.process, "role": sample.role, **used, "settings": sample.description["settings"]}
-        )
-        return take_events(batch, slice(events))
+        used = {"process": sample.process, "role": sample.role, "events": events, "luminosity_per_fb": luminosity * fb}
+        used |= {"cross_section_pb": mean / luminosity, "settings": sample.description["settings"]}
+        if used not in self._used.setdefault("samples", []):
+            self._used["samples"].append(used)
+        return unweighted(batch, events, ceiling, rng) if is_data else batch
 
     def record(self) -> dict[str, Any]:
         """The settings of results.json: the choices, how the two sides differ, and each sample in full."""
@@ -126,7 +136,10 @@ class Study:
         if not self._used:
             return chosen | {"resolved": mc}
         differences = {key: {"mc": mc[key], "data": data[key]} for key in mc if mc[key] != data[key]}
-        return chosen | {"distortion": self.distortion, "differences": differences} | self._used
+        distortion = (
+            getattr(self.distortion, "__name__", "a function") if callable(self.distortion) else self.distortion
+        )
+        return chosen | {"distortion": distortion, "differences": differences} | self._used
 
 
 def _scripts(*subfolder: str) -> dict[str, Path]:

@@ -9,10 +9,10 @@ from tagbed.calib.selections import JET_PT, TRACKER_ETA
 from tagbed.core.tables import Array
 
 
-def labelled_jets(sample: Simulation, flavour: str) -> Array:
-    """A mask of a sample's jets of one flavour above 20 GeV inside the tracker, pileup jets apart."""
+def labelled_jets(sample: Simulation, flavour: str, pt_min: float = JET_PT) -> Array:
+    """A mask of a sample's jets of one flavour inside the tracker, pileup jets apart."""
     jets, labels = sample.tables["jets"], sample.tables["jet_labels"]
-    accepted = (jets["pt"] > JET_PT) & (np.abs(jets["eta"]) < TRACKER_ETA)
+    accepted = (jets["pt"] > pt_min) & (np.abs(jets["eta"]) < TRACKER_ETA)
     return np.asarray(accepted & (labels["flavour"] == FLAVOURS[flavour]) & ~labels["is_pileup"])
 
 
@@ -25,7 +25,7 @@ def labelled_scores(sample: Simulation, tagger: Scorer, flavour: str) -> tuple[A
 def labelled_counts(sample: Simulation, tagger: Scorer, flavour: str, *axes: Axis) -> Array:
     """Their sums of weights and of squared weights, as [2, ..., score interval, bin of the last axis]."""
     bins = np.array([axis.of_jets(sample.tables) for axis in axes])
-    chosen = labelled_jets(sample, flavour) & (bins >= 0).all(axis=0)
+    chosen = labelled_jets(sample, flavour, 0.0) & (bins >= 0).all(axis=0)
     cell = (score_interval(sample.tables["scores"][tagger.name][chosen], tagger), *bins[:, chosen])
     counts = np.zeros((len(tagger.working_points) + 1, *map(len, axes), 2))
     np.add.at(counts, cell, sample.jet_weight[chosen, np.newaxis] ** [1, 2])

@@ -9,10 +9,13 @@ import numpy as np
 from tagbed.core.errors import InputError
 from tagbed.core.random import Role, event_keys
 from tagbed.core.schema import LAYOUTS
-from tagbed.core.tables import Array, Batch, Table, concatenate
+from tagbed.core.tables import Array, Batch, Table, concatenate, take_events
 
 FLAVOURS = {"light": 0, "c": 4, "b": 5}  # with their codes; every flavour axis is in this order
 LIGHT, CHARM, BOTTOM = range(3)
+
+_LOST_WEIGHT = 1e-3  # the share of a cross section that unweighting may cut off its largest weights
+_MOST_TRIES = 20.0  # simulated events for each unweighted one
 
 
 def flavour_index(codes: Array) -> Array:
@@ -83,6 +86,26 @@ def _variations(batch: Batch) -> tuple[str, ...]:
 def _variation(batch: Batch, name: str) -> Array:
     """A variation that a process lacks leaves it as it is."""
     return batch["variations"][name] if name in _variations(batch) else np.ones(len(batch["events"]), np.float32)
+
+
+def unweighting_ceiling(weights: Array, process: str) -> float:
+    """The weight, over the mean, from which an event is always kept: also the events needed for each kept one."""
+    if weights.min() < 0 or not weights.any():
+        raise InputError(f"pseudo-data are unweighted, so {process} needs weights that are positive")
+    relative = np.sort(weights)[::-1] / weights.mean()
+    cut_off = relative.cumsum() - relative * np.arange(1, len(relative) + 1)
+    ceiling = float(relative[cut_off <= _LOST_WEIGHT * len(relative)][-1])
+    if ceiling > _MOST_TRIES:
+        raise InputError(f"the weights of {process} are too uneven to make unweighted pseudo-data from them")
+    return ceiling
+
+
+def unweighted(batch: Batch, events: int, ceiling: float, rng: np.random.Generator) -> Batch:
+    """Of the first `events`, each is kept with a probability in proportion to its weight."""
+    weights = batch["events"]["weight"]
+    kept = take_events(batch, np.flatnonzero(rng.random(events) * ceiling * weights.mean() < weights[:events]))
+    kept["events"]["weight"][:] = weights.mean()
+    return kept
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ from tagbed.calib import delivery, export, reweighting
 from tagbed.calib.axes import Axis
 from tagbed.calib.judge import judge
 from tagbed.calib.method import against, medium
+from tagbed.calib.methods import atlas, recipes
 from tagbed.calib.registry import METHODS
 from tagbed.result import Result
-from tagbed.study import Study
+from tagbed.study import Samples, Study
 
 DETECTOR = "atlas_run2"
 TAGGER = "mv2c10"
@@ -26,18 +27,23 @@ OTHER_AXES = {
 
 def run(study: Study) -> Result:
     methods = [METHODS["tag_and_probe"], METHODS["likelihood"]]
-    recipe = methods[-1].recipe  # it holds the events of both
-    processes = {name: {**settings, "pileup.profile": PILEUP} for name, settings in recipe.processes.items()}
-    luminosity = {**recipe.luminosity, "quick": 0.4, "standard": 5.0}
-    pseudo_data, simulation, tagger = study.samples(replace(recipe, processes=processes, luminosity=luminosity))
-    simulation = reweighting.matched(simulation, pseudo_data.data, reweighting.mean_pileup, PILEUP_EDGES)
-    single_cut = (pseudo_data, simulation, tagger)
-    flat = reweighting.FlatPoints.like(tagger, simulation).applied(pseudo_data, simulation)
+    common = {"pileup.profile": PILEUP, "reco.track_jets": True}
+    processes = {name: {**settings, **common} for name, settings in recipes.DILEPTON.processes.items()}
+    recipe = replace(recipes.DILEPTON, processes=processes, luminosity={"quick": 0.25, "standard": 3.0, "full": 36.1})
 
-    by_pt = [judge(method, *single_cut, seed=study.seed) for method in methods]
-    others = [judge(method, *flat, seed=study.seed) for method in methods]
+    def samples(tagger: str | None = None) -> Samples:
+        pseudo_data, simulation, found = study.samples(recipe, tagger=tagger)
+        simulation = reweighting.matched(simulation, pseudo_data.data, reweighting.mean_pileup, PILEUP_EDGES)
+        return Samples(pseudo_data, simulation, found)
+
+    _, simulation, tagger = single_cut = samples()
+    by_pt, others = [judge(method, *single_cut, seed=study.seed) for method in methods], []
     for name, axis in OTHER_AXES.items():
         others += [judge(against(m, axis, f"{m.name}_{name}"), *single_cut, seed=study.seed) for m in methods]
+    if tagger.name == TAGGER:
+        flat, track_jets = samples(f"{TAGGER}_flat"), samples(f"{TAGGER}_track_jets")
+        others += [judge(method, *flat, seed=study.seed) for method in methods]
+        others += [judge(atlas.for_track_jets(method), *track_jets, seed=study.seed) for method in methods]
 
     # As in the paper, the likelihood's result is the one delivered.
     default, point = by_pt[-1].measurement, list(tagger.working_points)[medium(tagger)]

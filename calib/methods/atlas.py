@@ -10,6 +10,7 @@ import numpy as np
 from tagbed.calib import systematics
 from tagbed.calib.axes import Axis
 from tagbed.calib.classifier import Classifier, quantiles
+from tagbed.calib.method import Method, against
 from tagbed.calib.samples import FLAVOURS, Simulation
 from tagbed.calib.selections import JET_PT, TRACKER_ETA, Events, count_in_events
 from tagbed.calib.systematics import Source
@@ -18,6 +19,8 @@ from tagbed.core.tables import Array, Batch
 PT_BINS = Axis("pt", (20.0, 30.0, 60.0, 90.0, 140.0, 200.0, 300.0))
 TRIGGERS = ("single_muon", "single_electron")
 _LEPTON_PT, _FORWARD_ETA = 27.0, 4.5
+
+TRACK_JET_BINS = Axis("pt", (10.0, 20.0, 30.0, 60.0, 100.0, 250.0))
 
 FALSE_LEPTONS = "norm_false_leptons"
 
@@ -44,6 +47,18 @@ SOURCES: Sequence[Source] = (
 def dileptons(tables: Batch) -> Events:
     """Events with two signal leptons of any charges, and no third isolated lepton."""
     return Events.with_leptons(tables, (_LEPTON_PT, _LEPTON_PT), TRIGGERS)
+
+
+def threshold(axis: Axis) -> float:
+    """The least pT of a selected jet."""
+    return min(JET_PT, axis.edges[0] if axis.variable == "pt" else axis.pt_range[0])
+
+
+def for_track_jets(method: Method) -> Method:
+    """Section 2: the same method from 10 GeV. The calorimeter's energy sources do not apply."""
+    variant = against(method, TRACK_JET_BINS, method.name)
+    variant.sources = [s for s in method.sources if s.name not in ("jes", "jer", "unclustered_energy")]
+    return variant
 
 
 def _common_inputs(events: Events) -> list[Array]:

@@ -126,7 +126,12 @@ class CombinatorialLikelihood(CountsProbes):
     def selection(self, simulation: Simulation, tagger: Scorer) -> Selection:
         events = _top_like(atlas.dileptons(simulation.tables))
         bdts = {
-            n: atlas.EventBDT.train(atlas.likelihood_inputs, events.with_jets(n), simulation, self.bdt_efficiency)
+            n: atlas.EventBDT.train(
+                atlas.likelihood_inputs,
+                events.with_jets(n, atlas.threshold(self.axis)),
+                simulation,
+                self.bdt_efficiency,
+            )
             for n in JET_COUNTS
         }
         return partial(self._histograms, tagger, bdts)
@@ -137,7 +142,7 @@ class CombinatorialLikelihood(CountsProbes):
         bins, intervals = self.axis.of_jets(tables) % n_bins, score_interval(tables["scores"][tagger.name], tagger)
         leptons, entries, selected = atlas.dileptons(tables), {}, []
         for n, bdt in bdts.items():
-            events = leptons.with_jets(n)
+            events = leptons.with_jets(n, atlas.threshold(self.axis))
             entries[f"control_{n}"] = _control_regions(events)
             events = bdt.passing(_top_like(events))
             rows = np.take_along_axis(events.jets, np.argsort(bins[events.jets], axis=1, kind="stable"), axis=1)

@@ -27,7 +27,7 @@ _E_MU, _TWO, _ONE = _leptons("e_mu", 2, 24.0), _leptons("dilepton", 2, 20.0), _l
 E_MU = Recipe(
     {"ttbar_dilepton": _E_MU, "single_top": _E_MU, "diboson": _E_MU},
     TABLES,
-    {"quick": 0.7, "standard": 10.0, "full": 36.1},
+    {"quick": 0.6, "standard": 2.0, "full": 36.1},
     alternatives=_ALTERNATIVES,
 )
 
@@ -39,7 +39,7 @@ DILEPTON = Recipe(
         "diboson": _TWO,
     },
     TABLES,
-    {"quick": 0.3, "standard": 3.0, "full": 36.1},
+    {"quick": 0.18, "standard": 2.0, "full": 36.1},
     alternatives=_ALTERNATIVES,
 )
 
@@ -50,6 +50,6 @@ SINGLE_LEPTON = Recipe(
         "w_jets": _leptons("semileptonic", 1, 27.0, pt_hat_min=250.0),
     },
     TABLES,
-    {"quick": 0.05, "standard": 0.5, "full": 35.9},
+    {"quick": 0.035, "standard": 0.5, "full": 35.9},
     alternatives=_ALTERNATIVES,
 )

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from tagbed.calib.axes import Axis
 from tagbed.calib.by_label import labelled_scores
 from tagbed.calib.classifier import quantiles
 from tagbed.calib.histograms import Counts, Entries
@@ -36,9 +37,9 @@ from tagbed.core.errors import InputError
 from tagbed.core.tables import Array, Batch
 
 
-def _candidates(tables: Batch) -> Events:
+def _candidates(tables: Batch, axis: Axis) -> Events:
     events = atlas.dileptons(tables)
-    return events.where(events.e_mu).with_jets(2)
+    return events.where(events.e_mu).with_jets(2, atlas.threshold(axis))
 
 
 class TagAndProbe(CountsProbes):
@@ -56,12 +57,12 @@ class TagAndProbe(CountsProbes):
         scores, weight = labelled_scores(simulation, tagger, "b")
         if not len(scores):
             raise InputError("the simulation has no b jets, from which tag_and_probe takes the tag's cut")
-        events = _candidates(simulation.tables)
+        events = _candidates(simulation.tables, self.axis)
         bdt = atlas.EventBDT.train(atlas.tag_and_probe_inputs, events, simulation, self.bdt_efficiency)
         return partial(self._probes, tagger, float(quantiles(scores, weight, 1 - self.tag_efficiency)), bdt)
 
     def _probes(self, tagger: Scorer, tag_cut: float, bdt: atlas.EventBDT, tables: Batch) -> dict[str, Entries]:
-        events = bdt.passing(_candidates(tables))
+        events = bdt.passing(_candidates(tables, self.axis))
         scores, bins = tables["scores"][tagger.name], self.axis.of_jets(tables)
 
         def probes(events: Events) -> Entries:

@@ -1,6 +1,5 @@
 """The four closure checks: every shipped method passes them, and each check catches the fault that it is for."""
 
-
 import pytest
 from hypothesis import Phase, given, settings
 
