@@ -1,7 +1,7 @@
 """The samples of the ttbar methods. Methods with the same process and settings share its cached events.
 
 Pseudo-data are unweighted, so a background costs events in proportion to its cross section. Hence the leptons are
-filtered before the shower and never come from taus, and a W or Z with jets is taken at high pT only.
+filtered in the generator and never come from taus, and a W or Z with jets is taken at high pT only.
 """
 
 from typing import Any
@@ -18,11 +18,12 @@ _ALTERNATIVES = {"hadronisation": {"generator.tune": "alternative"}, "top_mass":
 
 def _leptons(decays: str, count: int, pt_min: float, **generator: Any) -> dict[str, Any]:
     """Jets are stored from 18 GeV, so that an energy variation can raise them above a cut at 20."""
-    forced = {"decays": decays, "forced_taus": False, "parton_leptons": count, "parton_lepton_pt_min": pt_min}
+    forced = {"decays": decays, "forced_taus": False, "parton_leptons": count, "parton_lepton_pt_min": pt_min / 2}
+    forced |= {"leptons": count, "lepton_pt_min": pt_min, "filter_eta_max": 2.5}
     return {f"generator.{key}": value for key, value in (forced | generator).items()} | {"reco.jet_pt_min": 18.0}
 
 
-_E_MU, _TWO, _ONE = _leptons("e_mu", 2, 24.0), _leptons("dilepton", 2, 20.0), _leptons("semileptonic", 1, 27.0)
+_E_MU, _TWO, _ONE = _leptons("e_mu", 2, 26.0), _leptons("dilepton", 2, 24.0), _leptons("semileptonic", 1, 29.0)
 
 E_MU = Recipe(
     {"ttbar_dilepton": _E_MU, "single_top": _E_MU, "diboson": _E_MU},
@@ -34,7 +35,7 @@ E_MU = Recipe(
 DILEPTON = Recipe(
     {
         "ttbar_dilepton": _TWO,
-        "z_jets": _leptons("dilepton", 2, 20.0, pt_hat_min=130.0),
+        "z_jets": _leptons("dilepton", 2, 24.0, pt_hat_min=130.0),
         "single_top": _TWO,
         "diboson": _TWO,
     },
@@ -47,7 +48,7 @@ SINGLE_LEPTON = Recipe(
     {
         "ttbar_semileptonic": _ONE,
         "single_top": _ONE,
-        "w_jets": _leptons("semileptonic", 1, 27.0, pt_hat_min=250.0),
+        "w_jets": _leptons("semileptonic", 1, 29.0, pt_hat_min=250.0),
     },
     TABLES,
     {"quick": 0.035, "standard": 0.5, "full": 35.9},

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tagbed.calib.samples import Data, PseudoData, Simulation
+from tagbed.calib.samples import Data, PseudoData, Simulation, unweighted, unweighting_ceiling
 from tagbed.core.errors import InputError
 
 
@@ -34,3 +34,17 @@ def test_a_variation_leaves_a_process_without_it_alone(toy):
     del first["variations"]
     factors = Simulation.mix({"a": first, "b": second}, 1, "mc").tables["variations"]["isr_up"]
     assert factors.tolist() == [1.0] * 10 + second["variations"]["isr_up"].tolist()
+
+
+def test_unweighting_keeps_events_in_proportion_to_their_weights(toy):
+    rng = np.random.default_rng(1)
+    batch = toy.batch(rng, 4000, 1.0)
+    batch["events"]["weight"][::2] *= 3
+    ceiling = unweighting_ceiling(batch["events"]["weight"], "toy")
+    light = np.sum(unweighted(batch, 4000, ceiling, rng)["events"]["number"] % 2)
+    assert ceiling == pytest.approx(1.5)
+    assert abs(light - 2000 / 3) < 3.5 * np.sqrt(2000 * 2 / 9)
+    assert unweighting_ceiling(np.r_[np.ones(9999), 5.0], "toy") < 1.001  # one stray weight costs nothing
+    for weights in (np.array([1.0, -0.1]), np.r_[np.ones(99), 1e4]):
+        with pytest.raises(InputError, match="toy"):
+            unweighting_ceiling(weights, "toy")
