@@ -12,9 +12,11 @@ from tagbed.core.schema.objects import CROSSING, CROSSING_LABELS, JETS
 from tagbed.core.schema.tagging import JET_TRACK_LABELS
 from tagbed.core.tables import Array, Batch, Table, concatenate, take_events
 from tagbed.detector.card import Card
-from tagbed.detector.collisions import PileupPool, place_collisions
+from tagbed.detector.collisions import place_collisions
+from tagbed.detector.conditions import Conditions
 from tagbed.detector.miscalibration import jet_energy_factors
-from tagbed.detector.response import respond
+from tagbed.detector.pileup import PileupPool, draw_pileup, overlay
+from tagbed.detector.response import respond, traces
 from tagbed.reco import jet_collections
 from tagbed.reco.event import reconstruct_event
 from tagbed.reco.objects import analysis_objects
@@ -47,15 +49,23 @@ _COLLISIONS_AT_A_TIME = 300
 
 
 @lru_cache(maxsize=2)
-def _pool(size: int, seed: int, role: Role, generator: GeneratorSettings, card: Card) -> PileupPool:
-    # Negative event numbers keep the pool apart from any sample of minimum bias.
-    return PileupPool(size, lambda numbers: generate("minbias", -1 - numbers, seed, role, generator)["particles"], card)
+def _pool(
+    size: int, seed: int, role: Role, generator: GeneratorSettings, card: Card, conditions: Conditions
+) -> PileupPool:
+    def make(numbers: Array) -> Batch:
+        # Negative event numbers keep the pool apart from any sample of minimum bias.
+        particles = generate("minbias", -1 - numbers, seed, role, generator)["particles"]
+        collisions = place_collisions(event_keys(seed, role, "minbias", -1 - numbers, "collisions"), card, conditions)
+        return traces(particles, collisions, card, conditions)
+
+    return PileupPool(size, make)
 
 
 def _track(batch: Batch, keys: Keys, pool: PileupPool, settings: Settings, keep: Collection[str]) -> Batch:
     """From the collisions of a few events to their tracks, cells and stubs."""
     card, conditions, own_keys = settings.detector, settings.conditions, partial(keys, batch["events"]["number"])
-    signals = respond(batch["particles"], pool, batch["collisions"], own_keys, card, conditions)
+    hard = traces(batch["particles"], batch["collisions"], card, conditions)
+    signals = respond(overlay(hard, pool, batch["pileup"]), own_keys, card, conditions)
     if settings.distort:
         recorded = {name: signals[name] for name in OPTIONAL["hits"]}
         signals = hooks.without_lost_hits(signals, hooks.apply(settings.distort, "hits", recorded, own_keys("hits")))
@@ -72,10 +82,10 @@ def _track(batch: Batch, keys: Keys, pool: PileupPool, settings: Settings, keep:
     return made
 
 
-def _crossing_labels(collisions: Table) -> Table:
-    rows, hard = np.empty(collisions.n_events, CROSSING_LABELS.dtype), collisions.rows[collisions.offsets[:-1]]
-    rows["n_pileup"] = collisions.counts - 1
-    rows[["true_x", "true_y", "true_z"]] = hard[["x", "y", "z"]]
+def _crossing_labels(collisions: Table, pileup: Table) -> Table:
+    rows = np.empty(collisions.n_events, CROSSING_LABELS.dtype)
+    rows["n_pileup"] = pileup.counts
+    rows[["true_x", "true_y", "true_z"]] = collisions.rows[["x", "y", "z"]]
     return Table.per_event(rows)
 
 
@@ -103,13 +113,15 @@ def reconstruct(batch: Batch, source: str, seed: int, role: Role, settings: Sett
     It has the jets' tracks and vertices whatever `keep` says, for the taggers; `kept` then drops what is not wanted.
     """
     card, numbers, keys = settings.detector, batch["events"]["number"], partial(event_keys, seed, role, source)
-    collisions, mean_pileup = place_collisions(keys(numbers, "collisions"), card, settings.pileup, settings.conditions)
-    made = batch | {"crossing_labels": _crossing_labels(collisions)}
+    collisions = place_collisions(keys(numbers, "collisions"), card, settings.conditions)
+    pileup, mean_pileup = draw_pileup(keys(numbers, "pileup"), settings.pileup)
+    made = batch | {"crossing_labels": _crossing_labels(collisions, pileup)}
 
-    pool = _pool(settings.pileup.pool, seed, role, settings.generator, card)
-    pool.holding(collisions["source"][collisions["source"] >= 0])
-    inputs = {name: made[name] for name in ("events", "particles", "crossing_labels")} | {"collisions": collisions}
-    size = max(1, round(_COLLISIONS_AT_A_TIME / (5 + len(collisions) / len(numbers))))
+    pool = _pool(settings.pileup.pool, seed, role, settings.generator.for_pileup(), card, settings.conditions)
+    pool.holding(pileup["source"])
+    inputs = {name: made[name] for name in ("events", "particles", "crossing_labels")}
+    inputs |= {"collisions": collisions, "pileup": pileup}
+    size = max(1, round(_COLLISIONS_AT_A_TIME / (5 + len(pileup) / len(numbers))))
     parts = (take_events(inputs, slice(first, first + size)) for first in range(0, len(numbers), size))
     made |= concatenate(_track(part, keys, pool, settings, keep) for part in parts)
 

@@ -54,7 +54,10 @@ class Table:
     def concatenate(cls, tables: Sequence["Table"]) -> Self:
         """The events of several tables, in order."""
         counts = np.concatenate([table.counts for table in tables])
-        return cls(np.concatenate([table.rows for table in tables], dtype=tables[0].rows.dtype), offsets_of(counts))
+        first = tables[0].rows
+        plain = np.dtype((np.void, first.itemsize))  # numpy copies records field by field, but bytes at once
+        parts = [np.asarray(table.rows, first.dtype).view(plain) for table in tables]
+        return cls(np.concatenate(parts).view(first.dtype), offsets_of(counts))
 
     def __getitem__(self, column: str) -> Array:
         return self.rows[column]

@@ -37,7 +37,7 @@ class Pileup(Section):
     scale: float = Field(
         1.0, ge=0, le=1.5, description="true over recorded mean, as from a wrong inelastic cross section"
     )
-    pool: int = Field(20_000, ge=100, le=200_000, description="minimum-bias collisions from which pileup is drawn")
+    pool: int = Field(5000, ge=1000, le=100_000, description="minimum-bias collisions from which pileup is drawn")
 
     @model_validator(mode="after")
     def _profile_is_a_distribution(self) -> Self:

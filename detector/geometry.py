@@ -47,3 +47,13 @@ def thickness_at(surface: Row, z: float) -> float:
 def local_v(surface: Row, point: Row) -> float:
     """The coordinate of a point on a surface across r-phi: z on a barrel, r on a disk."""
     return math.sqrt(point.x * point.x + point.y * point.y) if surface.is_disk else float(point.z)
+
+
+@inline
+def shift(point: Row, surface: Row, du: float, dv: float) -> None:
+    """Move a point a little within its surface."""
+    x, y = np.float64(point.x), np.float64(point.y)
+    per_radius = 1.0 / math.sqrt(x * x + y * y)
+    radial, turn = 1.0 + (dv * per_radius if surface.is_disk else 0.0), du * per_radius
+    point.x, point.y = radial * (x - turn * y), radial * (y + turn * x)
+    point.z += 0.0 if surface.is_disk else dv

@@ -60,11 +60,15 @@ def nearest_hit(
     v, half_angle = radius if surface.is_disk else z, min(road[0] / radius, 1.0)
     best, least = -1, 1.0
     per_angle, per_v = 1.0 / half_angle, 1.0 / road[1]
-    for k in range(_bin(phi - half_angle), _bin(phi + half_angle) + 1):
-        here = index * N_BINS + k % N_BINS
-        for i in range(starts[here], starts[here + 1]):
-            turn = math.pi - abs(math.pi - abs(entries[i].phi - phi))
-            distance = (turn * per_angle) ** 2 + ((entries[i].v - v) * per_v) ** 2
-            if distance < least and entries[i].hit != skip:
-                best, least = entries[i].hit, distance
+    first, last = _bin(phi - half_angle), _bin(phi + half_angle) + 1
+    while first < last:  # twice where the road crosses phi = pi
+        here, count = index * N_BINS + first % N_BINS, min(last - first, N_BINS - first % N_BINS)
+        for i in range(np.uint64(starts[here]), np.uint64(starts[here + count])):
+            along = (entries[i].v - v) * per_v
+            if abs(along) < 1.0:
+                turn = math.pi - abs(math.pi - abs(entries[i].phi - phi))
+                distance = (turn * per_angle) ** 2 + along**2
+                if distance < least and entries[i].hit != skip:
+                    best, least = entries[i].hit, distance
+        first += count
     return best, least

@@ -5,26 +5,26 @@ from collections.abc import Callable
 from tagbed.core.tables import Array, Batch, Table
 from tagbed.detector.calorimeter import calorimeter_cells, muon_stubs
 from tagbed.detector.card import Card
-from tagbed.detector.collisions import PileupPool, visible
+from tagbed.detector.collisions import visible
 from tagbed.detector.conditions import Conditions
-from tagbed.detector.hits import digitise
+from tagbed.detector.hits import measure_hits
+from tagbed.detector.pixels import read_out
 from tagbed.detector.transport import transport
 
 
-def respond(
-    particles: Table,
-    pool: PileupPool,
-    collisions: Table,
-    keys: Callable[[str], Array],
-    card: Card,
-    conditions: Conditions,
-) -> Batch:
-    """What the detector records of these collisions. `keys` gives the events' random keys for a named step."""
-    trajectories, crossings, arrivals = transport(visible(particles, card), pool, collisions, card, conditions)
+def traces(particles: Table, collisions: Table, card: Card, conditions: Conditions) -> Batch:
+    """What each collision alone leaves in the detector."""
+    trajectories, crossings, arrivals = transport(visible(particles, card), collisions, card, conditions)
+    hits = measure_hits(trajectories, crossings, card, conditions)
+    return {"trajectories": trajectories, "crossings": crossings, "hits": hits, "arrivals": arrivals}
+
+
+def respond(left: Batch, keys: Callable[[str], Array], card: Card, conditions: Conditions) -> Batch:
+    """What the detector records of a crossing's traces. `keys` gives the events' random keys for a named step."""
     return {
-        "hits": digitise(trajectories, crossings, keys("noise"), card, conditions),
-        "cells": calorimeter_cells(arrivals, keys("cells"), card),
-        "muon_stubs": muon_stubs(arrivals, card),
-        "trajectories": trajectories,
-        "crossings": crossings,
+        "hits": read_out(left["hits"], left["crossings"], keys("pixels"), card, conditions),
+        "cells": calorimeter_cells(left["arrivals"], keys("cells"), card),
+        "muon_stubs": muon_stubs(left["arrivals"], card),
+        "trajectories": left["trajectories"],
+        "crossings": left["crossings"],
     }

@@ -16,7 +16,6 @@ from tagbed.core.schema.signals import COLLISION, CROSSINGS, TRAJECTORIES
 from tagbed.core.tables import Array, Row, Table
 from tagbed.detector import secondaries
 from tagbed.detector.card import MAX_SURFACES, Card
-from tagbed.detector.collisions import PileupPool
 from tagbed.detector.conditions import Conditions
 from tagbed.detector.geometry import PIXEL, surfaces_of, thickness_at
 from tagbed.detector.material import ionisation_loss, scattering_variance
@@ -208,53 +207,44 @@ def _follow(
 
 @inline
 def _launch(mover: Row, source: Row, collision: Row) -> None:
-    cos, sin = collision.cos, collision.sin
     mover.key = subkey(collision.key, source.particle)
-    mover.x, mover.y = collision.x + cos * source.x - sin * source.y, collision.y + sin * source.x + cos * source.y
-    mover.px, mover.py = cos * source.px - sin * source.py, sin * source.px + cos * source.py
-    mover.z, mover.pz = collision.z + collision.side * source.z, collision.side * source.pz
-    mover.mass, mover.pdg_id, mover.charge, mover.made_by = source.mass, source.pdg_id, source.charge, COLLISION
-    mover.particle = source.particle if collision.source < 0 else -1
+    mover.x, mover.y, mover.z = collision.x + source.x, collision.y + source.y, collision.z + source.z
+    mover.px, mover.py, mover.pz, mover.mass = source.px, source.py, source.pz, source.mass
+    mover.pdg_id, mover.charge, mover.particle, mover.made_by = source.pdg_id, source.charge, source.particle, COLLISION
 
 
 @kernel
 def _transport(
-    hard: Array, hard_offsets: Array, pool: Array, pool_spans: Array, collisions: Array, offsets: Array,
-    world: Row, surfaces: Array, modes: Array, capacity: int,
-) -> tuple[Array, Array, Array, Array]:  # fmt: skip
+    sources: Array, offsets: Array, collisions: Array, world: Row, surfaces: Array, modes: Array, capacity: int
+) -> tuple[Array, Array, Array, Array]:
     trajectories, arrivals = np.empty(capacity, _TRAJECTORY), np.empty(capacity, ARRIVAL)
     crossings, stack = np.empty(4 * capacity, _CROSSING), np.empty(STACK_SIZE + 1, MOVER)
     starts, mover = np.zeros((3, len(offsets)), np.int64), stack[STACK_SIZE]
     n_trajectories = n_crossings = n_arrivals = np.int64(0)
     for event in range(len(offsets) - 1):
-        for collision in collisions[offsets[event] : offsets[event + 1]]:
-            if collision.source < 0:
-                sources = hard[hard_offsets[event] : hard_offsets[event + 1]]
-            else:
-                sources = pool[pool_spans[collision.source, 0] : pool_spans[collision.source, 1]]
-            for source in sources:
-                _launch(mover, source, collision)
-                height = np.int64(0)
-                while True:
-                    if max(n_trajectories, n_arrivals) == capacity or n_crossings + MAX_SURFACES > len(crossings):
-                        return trajectories, crossings, arrivals, starts[:, :0].copy()
-                    trajectory, before = trajectories[n_trajectories], n_crossings
-                    height, n_crossings, n_arrivals = _follow(
-                        mover, stack, height, world, surfaces, modes,
-                        trajectory, n_trajectories - starts[0, event], crossings, n_crossings, arrivals, n_arrivals,
-                    )  # fmt: skip
-                    trajectory.first_crossing, trajectory.n_crossings = before - starts[1, event], n_crossings - before
-                    n_trajectories += n_crossings > before
-                    if height == 0:
-                        break
-                    height -= 1
-                    stack[STACK_SIZE] = stack[height]
+        for source in sources[offsets[event] : offsets[event + 1]]:
+            _launch(mover, source, collisions[event])
+            height = np.int64(0)
+            while True:
+                if max(n_trajectories, n_arrivals) == capacity or n_crossings + MAX_SURFACES > len(crossings):
+                    return trajectories, crossings, arrivals, starts[:, :0].copy()
+                trajectory, before = trajectories[n_trajectories], n_crossings
+                height, n_crossings, n_arrivals = _follow(
+                    mover, stack, height, world, surfaces, modes,
+                    trajectory, n_trajectories - starts[0, event], crossings, n_crossings, arrivals, n_arrivals,
+                )  # fmt: skip
+                trajectory.first_crossing, trajectory.n_crossings = before - starts[1, event], n_crossings - before
+                n_trajectories += n_crossings > before
+                if height == 0:
+                    break
+                height -= 1
+                stack[STACK_SIZE] = stack[height]
         starts[0, event + 1], starts[1, event + 1], starts[2, event + 1] = n_trajectories, n_crossings, n_arrivals
     return trajectories, crossings, arrivals, starts
 
 
-def transport(hard: Table, pool: PileupPool, collisions: Table, card: Card, conditions: Conditions) -> list[Table]:
-    """The trajectories, their crossings, and the arrivals at the calorimeter, from tables of visible particles."""
+def transport(visible: Table, collisions: Table, card: Card, conditions: Conditions) -> list[Table]:
+    """The trajectories, their crossings, and the arrivals at the calorimeter, of each collision's particles."""
     surfaces, tracker, face = surfaces_of(card), card.tracker, card.calorimeter
     pixel_barrels = surfaces[(surfaces["sensor"] == PIXEL) & (surfaces["is_disk"] == 0)]
     numbers = (
@@ -262,14 +252,11 @@ def transport(hard: Table, pool: PileupPool, collisions: Table, card: Card, cond
         face.radius, face.half_length, conditions.material, len(card.barrels),
     )  # fmt: skip
     world = np.array(numbers, _WORLD)[()]
-    sources = collisions["source"][collisions["source"] >= 0]
-    pool_rows, spans = pool.holding(sources)
-    capacity = 2 * (len(hard) + int(np.diff(spans[sources]).sum())) + MAX_SURFACES
+    capacity = 4 * len(visible) + MAX_SURFACES
     while True:
         *rows, starts = _transport(
-            hard.rows, hard.offsets, pool_rows, spans, collisions.rows, collisions.offsets,
-            world, surfaces, secondaries.decay_modes(), capacity,
-        )  # fmt: skip
+            visible.rows, visible.offsets, collisions.rows, world, surfaces, secondaries.decay_modes(), capacity
+        )
         if starts.size:
             return [Table(part[: offsets[-1]], offsets) for part, offsets in zip(rows, starts, strict=True)]
         capacity *= 2

@@ -118,17 +118,12 @@ def _has_filter(settings: GeneratorSettings) -> bool:
 
 
 def generate(process: str, numbers: Array, seed: int, role: Role, settings: GeneratorSettings) -> Batch:
-    """The tables "events", "particles" and "variations", with one event that passes the filters for each number.
-
-    Minimum bias with negative numbers is pileup. It shares the hard process's settings, but not its filters or engine.
-    """
+    """The tables "events", "particles" and "variations", with one event that passes the filters for each number."""
     process = choose("process", process, PROCESSES)
     keys = event_keys(seed, role, process, numbers, "generator")
     if process == "dijet_muon":
         process, settings = "dijet", settings.changed({"muons": max(settings.muons, 1)})
-    if process == "minbias" and np.all(numbers < 0):
-        settings = settings.changed({"engine": "tagbed", "leptons": 0, "heavy_flavour": 0, "muons": 0})
-    elif process == "minbias" and _has_filter(settings):
+    if process == "minbias" and _has_filter(settings):
         raise InputError(f"{_FILTER_NAMES} apply to a hard process, not to minbias")
 
     def attempt(keys: Array) -> tuple[Batch, Array]:

@@ -56,6 +56,10 @@ class GeneratorSettings(HardSettings):
             raise ValueError(f"{changed[0]} does not apply to the engine pythia")
         return self
 
+    def for_pileup(self) -> "GeneratorSettings":
+        """Those that apply to minimum bias beside this process: its energy and tune, but no filter or engine."""
+        return GeneratorSettings(**{name: getattr(self, name) for name in ("sqrt_s", "tune", *TUNE_FACTORS)})
+
     def resolved_tune(self) -> Tune:
         """The named tune with these settings' factors on it."""
         tune = TUNES[self.tune]
