@@ -4,7 +4,7 @@ VENV_PYTHON := .venv/bin/python
 TAGBED := $(VENV_PYTHON) -m tagbed
 STAGES := $(filter-out app,$(patsubst %/__init__.py,%,$(wildcard */__init__.py)))
 
-.PHONY: jet-fits run test validate bench docs lint style types imports lint-tools type-tree
+.PHONY: jet-fits models run test validate bench docs lint style types imports lint-tools type-tree
 
 run: .venv/installed
 	$(TAGBED) run quickstart --out out/quickstart --force
@@ -23,6 +23,10 @@ docs: .venv/installed
 
 jet-fits: .venv/installed
 	$(VENV_PYTHON) -m tagbed.jet_fits
+
+# Run it after jet-fits, whenever the simulation has changed.
+models: .venv/installed-train
+	set -e; for card in cms2016 atlas_run2; do $(TAGBED) train all --detector $$card --out taggers/models/$$card --force; done
 
 lint: style types imports
 

@@ -7,12 +7,17 @@ if TYPE_CHECKING:
     from tagbed.api import generate as generate
     from tagbed.api import simulate as simulate
     from tagbed.core.errors import InputError as InputError
+    from tagbed.evaluation import evaluate as evaluate
+    from tagbed.event_display import display as display
     from tagbed.result import Check as Check
     from tagbed.result import Result as Result
     from tagbed.study import Study as Study
     from tagbed.study import closure as closure
     from tagbed.study import run as run
     from tagbed.study import validate as validate
+    from tagbed.taggers.own import Tagger as Tagger
+    from tagbed.training import train as train
+    from tagbed.training import training_set as training_set
     from tagbed.view import load as load
 
 # Each name is imported when first used, so that `import tagbed` and `tagbed --help` load nothing heavy.
@@ -21,11 +26,16 @@ _HOMES = {
     "InputError": "tagbed.core.errors",
     "Result": "tagbed.result",
     "Study": "tagbed.study",
+    "Tagger": "tagbed.taggers.own",
     "closure": "tagbed.study",
+    "display": "tagbed.event_display",
+    "evaluate": "tagbed.evaluation",
     "generate": "tagbed.api",
     "load": "tagbed.view",
     "run": "tagbed.study",
     "simulate": "tagbed.api",
+    "train": "tagbed.training",
+    "training_set": "tagbed.training",
     "validate": "tagbed.study",
 }
 __all__ = list(_HOMES)

@@ -17,16 +17,13 @@ from tagbed.inputs import InputFile, from_input
 from tagbed.production import Sample, check_event_count, generated, simulated
 from tagbed.progress import progress
 from tagbed.reco.truth.jets import truth_jets
-from tagbed.settings import Distortion, resolve
+from tagbed.settings import SWITCHES, Distortion, making, resolve
 from tagbed.sim.generator import PROCESSES
-from tagbed.taggers.registry import DEFAULT_TAGGERS, Tagger, find_tagger
+from tagbed.taggers.registry import Tagger, find_taggers
 from tagbed.workers import LocalExecutor
 
 if TYPE_CHECKING:
     import awkward as ak
-
-# The setting that makes each further jet collection.
-_SWITCHES = {"fat_jets": "reco.fat_jets", "subjets": "reco.fat_jets", "track_jets": "reco.track_jets"}
 
 FilePath = str | PathLike[str]
 
@@ -83,11 +80,11 @@ def simulate(
     if distortion is None:
         distortion = "realistic" if role == "data" else "none"
     resolved = resolve(detector, pileup, settings or {}, role, distortion)
-    tables = [choose("table to keep", name, [*OPTIONAL, *_SWITCHES]) for name in _listed(keep)]
-    wanted = DEFAULT_TAGGERS if taggers is None else taggers
-    found = [find_tagger(tagger, resolved.detector.base) for tagger in _listed(wanted)]
-    asked_for = {*tables, *(tagger.collection for tagger in found)}
-    resolved = resolved.changed({switch: True for name, switch in _SWITCHES.items() if name in asked_for})
+    tables = [choose("table to keep", name, [*OPTIONAL, *SWITCHES]) for name in _listed(keep)]
+    further = ["fat_jets"] * resolved.reco.fat_jets + ["track_jets"] * resolved.reco.track_jets
+    further += [name.replace("subjets", "fat_jets") for name in tables]
+    found = find_taggers(None if taggers is None else _listed(taggers), resolved.detector.base, further)
+    resolved = resolved.changed(making([*tables, *(tagger.collection for tagger in found)]))
     executor = LocalExecutor(workers)
 
     file = None if input is None else InputFile(Path(input), events)

@@ -74,7 +74,7 @@ def cached_events(
 ) -> Batch:
     """Events number 0 to `events` - 1 of a sample, simulated only as far as the cache lacks them.
 
-    The batch holds "events", the `tables`, and with `taggers` of one collection their scores. `select` is shown those
+    The batch holds "events", the `tables`, and the scores of the `taggers`. `select` is shown those
     tables a few thousand events at a time, and says which events to keep. Weights are in pb, and sum to the cross
     section over all events, selected or not.
     """
@@ -88,8 +88,9 @@ def cached_events(
         kept = []
         for block in blocks:
             batch = with_weights_scaled(entry.read(block, list(dict.fromkeys(["events", *tables]))), factor)
-            if taggers:
-                batch[table_name(taggers[0].collection, "scores")] = entry.read_scores(block, taggers)
+            for collection in dict.fromkeys(tagger.collection for tagger in taggers):
+                own = [tagger for tagger in taggers if tagger.collection == collection]
+                batch[table_name(collection, "scores")] = entry.read_scores(block, own)
             kept.append(batch if select is None else take_events(batch, select(batch)))
     return concatenate(kept)
 
@@ -163,15 +164,16 @@ class _Entry:
 
     def _scores_of(self, block: range, tagger: Tagger) -> Table:
         path = self._path(block, f"scores-{_hash(tagger.fingerprint)}")
-        if _length(path) >= len(block):
+        if tagger.fingerprint and _length(path) >= len(block):
             with suppress(UnreadableFileError):
                 return _read(path, ["scores"], len(block))["scores"]
         inputs = self.read(block, tagger_tables(tagger))
         shares = np.array_split(np.arange(len(block)), min(self._executor.workers, len(block)))
         parts = self._executor.map(partial(scores, [tagger]), (take_events(inputs, share) for share in shares))
         table = Table.concatenate(list(parts))
-        with write_sample(path, {"tagger": tagger.name, "fingerprint": tagger.fingerprint}) as writer:
-            writer.append({"scores": table})
+        if tagger.fingerprint:
+            with write_sample(path, {"tagger": tagger.name, "fingerprint": tagger.fingerprint}) as writer:
+                writer.append({"scores": table})
         return table
 
 

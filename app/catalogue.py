@@ -8,6 +8,7 @@ from tagbed.detector.card import DETECTORS
 from tagbed.settings import DISTORTIONS, resolve
 from tagbed.sim.generator import PROCESSES
 from tagbed.study import scenarios, validations
+from tagbed.taggers.own import input_names
 from tagbed.taggers.registry import TAGGERS
 
 
@@ -28,17 +29,18 @@ _KINDS: dict[str, Callable[[], Mapping[str, str]]] = {
     "taggers": lambda: TAGGERS,
     "methods": lambda: {name: method.description for name, method in METHODS.items()},
     "distortions": lambda: DISTORTIONS,
+    "inputs": lambda: dict.fromkeys(input_names(), ""),
     "settings": _settings,
 }
 
 
 def _lines(entries: Mapping[str, str]) -> list[str]:
     width = max(map(len, entries), default=0)
-    return [f"{name:{width}}  {description}" for name, description in entries.items()]
+    return [f"{name:{width}}  {description}".rstrip() for name, description in entries.items()]
 
 
 def listing(kind: str | None) -> str:
-    """The names of one kind with their descriptions, or those of every kind but the settings."""
+    """The names of one kind with their descriptions, or those of every kind but the two long ones."""
     if kind is not None:
         return "\n".join(_lines(_KINDS[choose("kind", kind, _KINDS)]()))
-    return "\n\n".join("\n  ".join([f"{name}:", *_lines(_KINDS[name]())]) for name in _KINDS if name != "settings")
+    return "\n\n".join("\n  ".join([f"{name}:", *_lines(_KINDS[name]())]) for name in list(_KINDS)[:-2])

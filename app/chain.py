@@ -29,16 +29,15 @@ from tagbed.settings import Settings
 from tagbed.sim.generator import generate
 from tagbed.sim.settings import GeneratorSettings
 
+_OF_JETS = ("jet_tracks", "jet_track_labels", "jet_vertices")
+_TRACKS = ("tracks", "track_labels")
+_JET_TRACKS = tuple(table_name(collection, table) for collection in COLLECTIONS for table in _OF_JETS)
 # What `keep` may name, and the tables that each adds.
 OPTIONAL = {
     "particles": ("particles",),
     "hits": ("hits", "cells", "muon_stubs"),
-    "tracks": ("tracks", "track_labels"),
-    "jet_tracks": tuple(
-        table_name(collection, table)
-        for collection in COLLECTIONS
-        for table in ("jet_tracks", "jet_track_labels", "jet_vertices")
-    ),
+    "tracks": (*_TRACKS, *_JET_TRACKS),
+    "jet_tracks": _JET_TRACKS,
 }
 
 # The random keys of some event numbers for a named step.
@@ -76,7 +75,7 @@ def _track(batch: Batch, keys: Keys, pool: PileupPool, settings: Settings, keep:
         truth = signals["trajectories"], batch["particles"], batch["crossing_labels"]
         made["track_labels"] = track_labels(Table(sources[fitted], tracks.offsets), *truth, card.tracker.field)
     if settings.distort:
-        shown = {name: made[name] for name in OPTIONAL["tracks"]}
+        shown = {name: made[name] for name in _TRACKS}
         spared = hooks.apply(settings.distort, "tracks", shown, own_keys("tracks"))
         made |= {name: table.where(spared) for name, table in shown.items()}
     return made
@@ -141,5 +140,5 @@ def reconstruct(batch: Batch, source: str, seed: int, role: Role, settings: Sett
 
 def kept(batch: Batch, keep: Collection[str]) -> Batch:
     """The batch without the optional tables that `keep` does not name."""
-    unwanted = {name for option, names in OPTIONAL.items() if option not in keep for name in names}
+    unwanted = set().union(*OPTIONAL.values()).difference(*(OPTIONAL[option] for option in OPTIONAL if option in keep))
     return {name: table for name, table in batch.items() if name not in unwanted}

@@ -41,7 +41,9 @@ def run(
     scenario: Annotated[str, Argument(metavar="SCENARIO|SCRIPT.py", help="See `list scenarios`.")],
     *,
     size: Size = "quick",
-    tagger: Annotated[str | None, Option(metavar="NAME", help="See `list taggers`.  [default: the scenario's]")] = None,
+    tagger: Annotated[
+        str | None, Option(metavar="NAME|FILE", help="See `list taggers`.  [default: the scenario's]")
+    ] = None,
     distortion: Annotated[
         str | None,
         Option(metavar="NAME|FILE.toml", help="How pseudo-data differ.  [default: the scenario's, or realistic]"),
@@ -140,14 +142,65 @@ def validate(
         sys.exit(1)
 
 
+@commands.command()
+def train(
+    tagger: Annotated[str, Argument(metavar="TAGGER", help="See `list taggers`; `all` trains each of a card's.")],
+    *,
+    out: Annotated[Path, Option(metavar="DIR", help="Folder for the models.")],
+    detector: Annotated[str | None, Option(metavar="NAME|CARD.toml", help="[default: the tagger's own]")] = None,
+    size: Size = "standard",
+    seed: Seed = 1,
+    workers: Workers = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    force: Force = False,
+) -> None:
+    """Train a shipped algorithm again, and set its working points."""
+    settings = _changes(config, assignments)
+    written = tagbed.train(
+        tagger, out, detector=detector, size=size, seed=seed, settings=settings, workers=workers, force=force
+    )
+    print(*written, sep="\n")
+
+
+@commands.command()
+def evaluate(
+    files: Annotated[list[Path], Argument(metavar="FILE.h5...", help="Sample files.")],
+    *,
+    tagger: Annotated[
+        str | None, Option(metavar="NAME|FILE", help="Score the stored jet_tracks.  [default: the stored scores]")
+    ] = None,
+    out: OutFolder = None,
+    force: Force = False,
+) -> None:
+    """Plot ROC curves, discriminants and efficiencies."""
+    out = out or Path("out", files[0].stem)
+    tagbed.evaluate(files, tagger=tagger, out=out, force=force)
+    print(out / "report.html")
+
+
+@commands.command()
+def display(
+    file: Annotated[Path, Argument(metavar="FILE.h5", help="A sample file.")],
+    *,
+    event: Annotated[int, Option(metavar="N", help="The event's position in the file, from 0.")] = 0,
+    jet: Annotated[int | None, Option(metavar="N", help="The jet to zoom on.  [default: the heaviest flavour]")] = None,
+    out: Annotated[Path, Option(metavar="FILE.png", help="The picture; also .pdf or .svg.")],
+    force: Force = False,
+) -> None:
+    """Draw one event, with a zoom on a jet's tracks and vertices."""
+    tagbed.display(file, event, jet=jet, out=out, force=force)
+    print(out)
+
+
 @commands.command("list")
 def list_names(
     kind: Annotated[
         str | None,
         Argument(
             metavar="[KIND]",
-            help="One of scenarios, validations, processes, detectors, taggers, methods, distortions and settings.  "
-            "[default: all but settings]",
+            help="One of scenarios, validations, processes, detectors, taggers, methods, distortions, inputs and "
+            "settings.  [default: all but the last two]",
         ),
     ] = None,
 ) -> None:

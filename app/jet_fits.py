@@ -15,7 +15,7 @@ from tagbed.reco.jet_vertex_tagger import jvt_inputs
 from tagbed.settings import resolve
 from tagbed.workers import LocalExecutor
 
-_EVENTS, _SEED, _RADIUS = 8000, 1, 0.4
+_EVENTS, _SEED, _RADIUS = 12_000, 1, 0.4
 _SAMPLE = {
     "generator": {"pt_hat_min": 15, "pt_hat_max": 3500, "pt_hat_sampling": "log"},
     "pileup": {"profile": [(5, 1), (25, 2), (45, 1)]},

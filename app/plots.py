@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -24,11 +24,12 @@ from tagbed.calib.samples import PseudoData, Simulation
 from tagbed.calib.validation import Comparison
 from tagbed.core.errors import InputError, choose
 from tagbed.core.tables import Array
+from tagbed.taggers.performance import passing_shares
 
 # From the colour-blind-safe scheme of mplhep's styles.
 COLOURS = {"b": "#e42536", "c": "#f89c20", "light": "#5790fc"}
 
-_LABELS = {"pt": r"Jet $p_T$ [GeV]", "abseta": r"Jet $|\eta|$", "pileup": "Mean pileup"}
+LABELS = {"pt": r"Jet $p_T$ [GeV]", "abseta": r"Jet $|\eta|$", "pileup": "Mean pileup"}
 
 _SIZES: dict[Any, Any] = {
     "figure.figsize": (7.0, 5.6),
@@ -73,7 +74,7 @@ def new(name: str, caption: str, *, xlabel: str, ylabel: str) -> tuple[Plot, Axe
     return Plot(name, caption, figure), axes
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
@@ -82,7 +83,7 @@ def file_name(*parts: str) -> str:
 
 
 def _subtitle(axes: Axes, text: str) -> None:
-    axes.set_title(_literal(text), loc="right", fontsize="small")
+    axes.set_title(literal(text), loc="right", fontsize="small")
 
 
 def _frame(axes: Axes, axis: Axis, shown: Sequence[Array], headroom: float = 0.22) -> None:
@@ -107,7 +108,7 @@ def scale_factor(closure: Closure, working_point: str) -> Plot:
         f"Scale factor at working point {working_point}. The method sees no labels; the truth counts the same jets by "
         "label. They share events, so they differ by less than the error bars."
         + ("" if measurement.ok[point].all() else " Empty bins were not measured."),
-        xlabel=_LABELS[measurement.axis.variable],
+        xlabel=LABELS[measurement.axis.variable],
         ylabel=f"{measurement.flavour}-jet scale factor",
     )
     _subtitle(axes, f"{measurement.method}, {measurement.tagger} {working_point}")
@@ -134,21 +135,19 @@ def methods(name: str, parts: Sequence[Measurement], curve: Measurement, working
         file_name(name, curve.tagger, working_point),
         f"Scale factors at working point {working_point}, with statistical (thick) and total errors, and "
         f"{curve.method} with its total error.",
-        xlabel=_LABELS["pt"],
+        xlabel=LABELS["pt"],
         ylabel=f"{curve.flavour}-jet scale factor",
     )
     _subtitle(axes, f"{curve.tagger} {working_point}")
     value, total = curve.value[point, :-1], curve.errors(curve.covariance)[point, :-1]
     shown = [value - total, value + total]
     axes.fill_between(curve.axis.centres, *shown, color="#d5e3fe")
-    axes.plot(curve.axis.centres, value, color="grey", label=_literal(curve.method))
+    axes.plot(curve.axis.centres, value, color="grey", label=literal(curve.method))
     for i, part in enumerate(parts):
         x = part.axis.centres * 1.05 ** (i - (len(parts) - 1) / 2)
         value, total = part.value[point, :-1], part.errors(part.covariance)[point, :-1]
         axes.errorbar(x, value, total, fmt="none", color=f"C{i}", elinewidth=1)
-        axes.errorbar(
-            x, value, part.stat[point, :-1], fmt="o", color=f"C{i}", elinewidth=3, label=_literal(part.method)
-        )
+        axes.errorbar(x, value, part.stat[point, :-1], fmt="o", color=f"C{i}", elinewidth=3, label=literal(part.method))
         shown += [value - total, value + total]
     _frame(axes, parts[0].axis, shown, headroom=0.4)
     axes.legend(ncols=2, loc="upper center", fontsize="x-small")
@@ -171,6 +170,14 @@ def reweighting(name: str, caption: str, xlabel: str, before: Comparison, after:
     return plot
 
 
+def mark_cuts(axes: Axes, cuts: Mapping[str, float], edges: Array) -> None:
+    """Dotted lines at the working points of a histogram of scores."""
+    for name, cut in cuts.items():
+        if edges[0] < cut < edges[-1]:
+            axes.axvline(cut, ymax=0.72, color="grey", linestyle=":")
+            axes.text(cut, 0.73, literal(name), transform=axes.get_xaxis_transform(), ha="center", fontsize="small")
+
+
 def _sides_legend(axes: Axes, flavours: tuple[str, ...], pseudo_data: Line2D, **layout: Any) -> None:
     colours = [Line2D([], [], color=COLOURS[name], linewidth=6, label=f"{name} jets") for name in flavours]
     simulation = Line2D([], [], color="black", label="Simulation")
@@ -184,7 +191,7 @@ def discriminant(pseudo_data: PseudoData, simulation: Simulation, tagger: Scorer
         file_name("discriminant", tagger.name),
         "The score by flavour, with the working points. The pseudo-data are drawn by their hidden labels. "
         "The first bin includes untaggable jets, and the last all higher scores.",
-        xlabel=_literal(f"{tagger.name} score"),
+        xlabel=literal(f"{tagger.name} score"),
         ylabel="Fraction of jets",
     )
     taggable = simulation.tables["scores"][tagger.name][simulation.tables["jets"]["taggable"]]
@@ -201,10 +208,7 @@ def discriminant(pseudo_data: PseudoData, simulation: Simulation, tagger: Scorer
         fraction, error = shape(pseudo_data.labelled, flavour)
         filled = fraction > 0
         axes.errorbar(centres[filled], fraction[filled], error[filled], fmt="o", markersize=4, color=colour)
-    for name, cut in tagger.working_points.items():
-        if edges[0] < cut < edges[-1]:
-            axes.axvline(cut, ymax=0.72, color="grey", linestyle=":")
-            axes.text(cut, 0.73, _literal(name), transform=axes.get_xaxis_transform(), ha="center", fontsize="small")
+    mark_cuts(axes, tagger.working_points, edges)
     axes.set(yscale="log", xlim=edges[[0, -1]], ylim=(1e-4, 20.0))
     points = Line2D([], [], color="black", marker="o", markersize=4, linestyle="", label="Pseudo-data")
     _sides_legend(axes, tuple(COLOURS), points, loc="upper right", ncols=2)
@@ -226,10 +230,8 @@ def roc(pseudo_data: PseudoData, simulation: Simulation, tagger: Scorer) -> Plot
     points = np.array(list(tagger.working_points.values()))
 
     def rate(sample: Simulation, flavour: str, cuts: Array) -> Array:
-        scores, weight = labelled_scores(sample, tagger, flavour)
-        order = np.argsort(scores)
-        above = np.append((weight / weight.sum())[order][::-1].cumsum()[::-1], np.nan)
-        return np.asarray(above[np.searchsorted(scores[order], cuts, side="right")])
+        shares = passing_shares(*labelled_scores(sample, tagger, flavour), cuts)
+        return np.where(shares > 0, shares, np.nan)
 
     for sample, line, face in ((simulation, "-", None), (pseudo_data.labelled, "--", "white")):
         for flavour in ("c", "light"):

@@ -17,7 +17,7 @@ from tagbed.core.tables import Array, Batch, Table
 from tagbed.progress import progress
 from tagbed.settings import Settings
 from tagbed.sim.generator import generate
-from tagbed.taggers.registry import Tagger
+from tagbed.taggers.registry import Tagger, scores_of
 
 MAX_EVENTS = 10**10
 
@@ -86,8 +86,7 @@ def tagger_tables(tagger: Tagger) -> list[str]:
 def scores(taggers: Sequence[Tagger], batch: Batch) -> Table:
     """One column for each tagger of one collection. Each is shown its inputs, named as for "jets", and nothing else."""
     tables = as_jets(batch, taggers[0].collection)
-    columns = {tagger.name: tagger.score({name: tables[name] for name in tagger.tables}) for tagger in taggers}
-    return Table.from_columns(columns, tables["jets"].offsets)
+    return Table.from_columns(scores_of(taggers, tables), tables["jets"].offsets)
 
 
 def gathered(

@@ -2,11 +2,11 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -37,6 +37,17 @@ class Check:
     def ok(self) -> bool:
         return bool(abs(self.value - self.reference) <= self.tolerance)
 
+    @classmethod
+    def between(cls, name: str, value: float, error: float, low: float, high: float) -> Self:
+        return cls(name, value, error, 0.5 * (low + high), 0.5 * (high - low))
+
+    @classmethod
+    def below(cls, name: str, small: Iterable[float], large: Iterable[float], errors: float = 3.0) -> Self:
+        """That the ratio of two values, each with its error, lies between 0 and so many standard errors below 1."""
+        (value, error), (other, other_error) = small, large
+        ratio_error = float(np.hypot(error, value / other * other_error) / other)
+        return cls.between(name, value / other, ratio_error, 0.0, 1 - errors * ratio_error)
+
 
 @dataclass(frozen=True)
 class Result:
@@ -56,6 +67,17 @@ class Result:
         names = [plot.name.lower() for plot in self.plots]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise InputError(f"two plots are named {repeated[0]!r}, so one file would replace the other")
+
+    @classmethod
+    def of(cls, findings: Iterable[Closure | Check | Plot | tuple[str, float]]) -> Self:
+        """From closures, checks, plots and named figures in any order."""
+        found = list(findings)
+        return cls(
+            closures=[own for own in found if isinstance(own, Closure)],
+            checks=[own for own in found if isinstance(own, Check)],
+            figures=dict(own for own in found if isinstance(own, tuple)),
+            plots=[own for own in found if isinstance(own, Plot)],
+        )
 
     def __repr__(self) -> str:
         return self.summary()

@@ -1,6 +1,6 @@
 """All the settings of a sample, and how a card, a distortion and the user's changes combine into them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
@@ -27,6 +27,9 @@ DISTORTIONS = {
 # A name, a TOML file, dotted keys, or a function.
 Distortion = str | PathLike[str] | Mapping[str, Any] | Distort
 
+# The setting that makes each further jet collection.
+SWITCHES = {"fat_jets": "reco.fat_jets", "subjets": "reco.fat_jets", "track_jets": "reco.track_jets"}
+
 _SIDES = ("mc", "data")
 
 
@@ -47,6 +50,11 @@ class Settings(Section):
         copy = super().changed(changes)
         copy._distort = self._distort
         return copy
+
+
+def making(collections: Iterable[str]) -> dict[str, bool]:
+    """The changes that make these jet collections."""
+    return {SWITCHES[name]: True for name in collections if name in SWITCHES}
 
 
 def distortion_changes(distortion: str | PathLike[str] | Mapping[str, Any]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ import numpy as np
 
 from tagbed import plots
 from tagbed.cache import cached_events
+from tagbed.calib.by_label import labelled_jets
 from tagbed.calib.judge import judge
 from tagbed.calib.measurement import Given
 from tagbed.calib.method import SIZES, Method, Recipe, Size
@@ -30,7 +31,9 @@ from tagbed.core.units import fb
 from tagbed.formats.output import check_output
 from tagbed.production import Sample
 from tagbed.result import Result
-from tagbed.settings import Distortion, Settings, resolve
+from tagbed.settings import Distortion, Settings, making, resolve
+from tagbed.taggers.own import Tagger as OwnTagger
+from tagbed.taggers.performance import LIGHT_PT_MIN, LIGHT_RATES, cuts_for
 from tagbed.taggers.registry import Tagger, find_tagger
 from tagbed.workers import LocalExecutor
 
@@ -92,11 +95,14 @@ class Study:
         if not 0 < luminosity < np.inf:
             raise InputError(f"the luminosity must be a positive number of 1/fb, not {luminosity}")
         found = find_tagger(tagger or self.tagger, self.settings().detector.base)
+        further = making([found.collection])
         tables = tuple(dict.fromkeys(table_name(found.collection, name) for name in (*recipe.tables, *_TABLES)))
         self._used.setdefault("taggers", {})[found.name] = found.fingerprint
 
         def batch(role: Role, process: str, changes: Mapping[str, Any]) -> Batch:
-            sample = Sample(process, self.seed, role, self.settings(role, {**recipe.processes[process], **changes}))
+            sample = Sample(
+                process, self.seed, role, self.settings(role, {**recipe.processes[process], **further, **changes})
+            )
             exposure = luminosity / fb * (recipe.simulated if role == "mc" else 1)
             return as_jets(self._exposed(sample, exposure, tables, found), found.collection)
 
@@ -108,7 +114,20 @@ class Study:
             for name, changes in wanted.items()
         }
         simulation = replace(Simulation.mix(mc, self.seed, "mc"), alternatives=others)
-        return Samples(PseudoData.mix(data, self.seed, luminosity / fb), simulation, found)
+        return Samples(
+            PseudoData.mix(data, self.seed, luminosity / fb), simulation, self._with_points(found, simulation)
+        )
+
+    def _with_points(self, tagger: Tagger, simulation: Simulation) -> Tagger:
+        """A user's tagger without working points gets those of the study's first simulation."""
+        if tagger.working_points or not isinstance(tagger, OwnTagger):
+            return tagger
+        points = self._used.setdefault("working_points", {})
+        if tagger.name not in points:
+            light = labelled_jets(simulation, "light", LIGHT_PT_MIN)
+            scores, weight = simulation.tables["scores"][tagger.name][light], simulation.jet_weight[light]
+            points[tagger.name] = cuts_for(scores, weight, LIGHT_RATES) if light.any() else {}
+        return tagger.with_working_points(points[tagger.name])
 
     def _exposed(self, sample: Sample, luminosity: float, tables: tuple[str, ...], tagger: Tagger) -> Batch:
         """The events that a luminosity in 1/pb yields. The cross section comes from the first of those same events."""

@@ -17,6 +17,7 @@ from tagbed.detector.conditions import Pileup
 
 # One use of the pool's collision `source`.
 _DRAW = np.dtype([("key", "u8"), ("source", "i8"), ("cos", "f8"), ("sin", "f8")])
+_HARD = np.array((0, -1, 1.0, 0.0), _DRAW)[()]
 
 TRACES = ("trajectories", "crossings", "hits", "arrivals")  # what one collision leaves in the detector
 _MADE_AT_A_TIME = 250
@@ -128,10 +129,8 @@ def _copy(into: Array, traces: tuple[Array, ...], span: Array, out: tuple[Array,
 @kernel
 def _overlay(
     hard: tuple[Array, ...], hard_spans: Array, pool: tuple[Array, ...], spans: Array, draws: Array, offsets: Array,
-    out: tuple[Array, ...], starts: Array,
+    out: tuple[Array, ...], starts: Array, unturned: Row,
 ) -> None:  # fmt: skip
-    unturned = np.zeros(1, _DRAW)[0]
-    unturned.source, unturned.cos = -1, 1.0
     for event in range(len(offsets) - 1):
         into = starts[event].copy()
         _copy(into, hard, hard_spans[event], out, starts[event], unturned)
@@ -150,6 +149,6 @@ def overlay(hard: Batch, pool: PileupPool, draws: Table) -> Batch:
     own = np.stack([hard[name].offsets for name in TRACES], axis=1)
     _overlay(
         tuple(hard[name].rows for name in TRACES), np.stack([own[:-1], own[1:]], axis=2), rows, spans,
-        draws.rows, draws.offsets, out, np.stack(offsets, axis=1),
+        draws.rows, draws.offsets, out, np.stack(offsets, axis=1), _HARD,
     )  # fmt: skip
     return dict(zip(TRACES, map(Table, out, offsets), strict=True))

@@ -7,12 +7,12 @@ import math
 from functools import cache
 
 import numpy as np
-from particle import Particle
 
 from tagbed.core import kinematics
 from tagbed.core.compile import inline, step
 from tagbed.core.helix import Path
 from tagbed.core.kinematics import Momentum
+from tagbed.core.pdg import particle_of
 from tagbed.core.phase_space import isotropic, two_body
 from tagbed.core.random import Stream, bits, exponential, normal, poisson, uniform
 from tagbed.core.schema.signals import CONVERSION, DECAY_IN_FLIGHT, INTERACTION
@@ -54,9 +54,9 @@ def decay_modes() -> Array:
     """The decays of the species that the generator leaves to the detector, the commonest species first."""
     rows = []
     for code, modes in _MODES.items():
-        parent = Particle.from_pdgid(code)
+        parent = particle_of(code)
         for share, *codes in modes:
-            products = [Particle.from_pdgid(product) for product in codes]
+            products = [particle_of(product) for product in codes]
             masses = [(particle.mass or 0.0) * MeV for particle in (parent, *products)]
             rows.append((parent.ctau, masses[0], share, *masses[1:], code, *codes, *(p.charge for p in products)))
     return np.array(rows, _MODE)

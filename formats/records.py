@@ -88,7 +88,9 @@ def particles_of(record: Record, momentum_unit: Array, length_unit: Array) -> Ta
     counts = np.diff(record.offsets)
     require(counts <= MAX_PARTICLES, np.arange(len(counts)), f"has more than {MAX_PARTICLES} particles")
     event = np.repeat(np.arange(len(counts)), counts)
-    old, parent, placed_by = _parents_first(record.offsets, record.parent, np.count_nonzero(record.position, axis=1) > 0)
+    old, parent, placed_by = _parents_first(
+        record.offsets, record.parent, np.count_nonzero(record.position, axis=1) > 0
+    )
     pdg_id, status = record.pdg_id[old], record.status[old]
     codes, code_index = np.unique(pdg_id, return_inverse=True)
     charge, is_parton, can_decay = np.array([_species(code) for code in codes.tolist()], int).reshape(-1, 3).T

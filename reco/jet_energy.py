@@ -18,7 +18,7 @@ from tagbed.core.tables import Array
 
 FITS = Path(__file__).with_name("jet_fits.json")  # written by `make jet-fits`
 
-ETA_EDGES = np.array([0.0, 0.8, 1.3, 1.7, 2.1, 2.5, 3.0, 3.6, 5.3])
+ETA_EDGES = np.array([0.0, 0.8, 1.3, 1.7, 2.1, 2.5, 3.0, 5.3])
 _TRUE_PT_EDGES = np.geomspace(14.0, 3500.0, 17)
 _LEAST_JETS = 40
 

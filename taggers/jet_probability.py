@@ -17,6 +17,7 @@ from scipy.special import gammaincc
 
 from tagbed.core.tables import Array, Batch, Table
 from tagbed.taggers.base import UNTAGGABLE
+from tagbed.taggers.inputs.columns import jet_of
 
 _LEAST_PROBABILITY = 0.005
 _JP_CONE, _JBP_CONE, _JBP_TRACKS = 0.3, 0.4, 4
@@ -65,20 +66,22 @@ class ResolutionFunctions:
             result[classes == k] = np.interp(size[classes == k], significances, np.log(_LEVELS))
         return result
 
-    def _terms(self, batch: Batch, cone: float) -> tuple[Array, Array]:
-        tracks = batch["jet_tracks"]
-        used = tracks.where(tracks["selected"] & (tracks["ip3d"] > 0) & (tracks["delta_r"] < cone))
-        return self.log_probability(used), batch["jets"].rows_of(used["jet"], used)
-
-    def jp(self, batch: Batch) -> Array:
-        jets = batch["jets"]
-        score = -_log_jet_probability(*self._terms(batch, _JP_CONE), len(jets)) / 4
-        return np.where(jets["taggable"], score, UNTAGGABLE).astype(np.float32)
-
-    def jbp(self, batch: Batch) -> Array:
-        jets, (log_probability, jet) = batch["jets"], self._terms(batch, _JBP_CONE)
+    def scores(self, batch: Batch, widening: float = 0.0) -> dict[str, Array]:
+        """JP and JBP, with both cones wider by that much."""
+        tracks, n_jets = batch["jet_tracks"], len(batch["jets"])
+        used = tracks["selected"] & (tracks["ip3d"] > 0) & (tracks["delta_r"] < _JBP_CONE + widening)
+        jet, tracks = jet_of(batch, "jet_tracks")[used], tracks.where(used)
+        log_probability, narrow = self.log_probability(tracks), tracks["delta_r"] < _JP_CONE + widening
         order = np.lexsort((log_probability, jet))
         leading = order[np.arange(len(jet)) - np.searchsorted(jet, jet) < _JBP_TRACKS]
-        score = _log_jet_probability(log_probability, jet, len(jets))
-        score += _log_jet_probability(log_probability[leading], jet[leading], len(jets))
-        return np.where(jets["taggable"], -score / 4, UNTAGGABLE).astype(np.float32)
+
+        def term(chosen: Array | slice) -> Array:
+            return -_log_jet_probability(log_probability[chosen], jet[chosen], n_jets) / 4
+
+        scores = {"jp": term(narrow), "jbp": term(slice(None)) + term(leading)}
+        return {
+            name: np.where(batch["jets"]["taggable"], s, UNTAGGABLE).astype(np.float32) for name, s in scores.items()
+        }
+
+    def jp(self, batch: Batch) -> Array:
+        return self.scores(batch)["jp"]

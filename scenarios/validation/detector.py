@@ -49,17 +49,6 @@ def percent(passed: Array) -> tuple[float, float]:
     return 100 * passed.mean(), 100 * passed.std() / np.sqrt(len(passed))
 
 
-def between(name: str, value: float, error: float, low: float, high: float) -> Check:
-    return Check(name, value, error, 0.5 * (low + high), 0.5 * (high - low))
-
-
-def significantly_below(name: str, small: tuple[float, float], large: tuple[float, float]) -> Check:
-    """Their ratio lies between 0 and three standard errors below 1."""
-    ratio = small[0] / large[0]
-    error = float(np.hypot(small[1], ratio * large[1]) / large[0])
-    return between(name, ratio, error, 0.0, 1 - 3 * error)
-
-
 def ttbar_columns(batch: Batch) -> Columns:
     tracks, truth, jets, crossing = batch["tracks"], batch["track_labels"], batch["jets"], batch["crossing_labels"]
     prompt = (np.hypot(truth["true_x"], truth["true_y"]) < 20) & (np.abs(truth["true_pdg_id"]) != 11)
@@ -101,14 +90,14 @@ def impact_parameters(cms: Columns, atlas: Columns) -> Findings:
         yield plot
         yield Check(f"{name} pull width", *width(cms[f"{name}_pull"]), 1.0, 0.05)
     soft = [tuple(resolution_curve(side, "d0", TRACK_ETA[0])[1, 1:]) for side in (atlas, cms)]
-    yield significantly_below("ATLAS over CMS d0 resolution at 1 GeV", *soft)
+    yield Check.below("ATLAS over CMS d0 resolution at 1 GeV", *soft)
     value, error = width(100 * cms["pt_residual"][(cms["pt"] > 1) & (cms["pt"] < 10) & (cms["eta"] < 1.4)])
     yield Check("pT resolution [%], 1-10 GeV, |eta| < 1.4", value, error, CMS_PT_RESOLUTION, CMS_PT_RESOLUTION / 3)
 
 
 def primary_vertex(cms: Columns) -> Findings:
     right = np.abs(cms["vertex_z"]) * um < 0.5
-    yield between("primary vertex within 0.5 mm [%]", *percent(right), 97, 100)
+    yield Check.between("primary vertex within 0.5 mm [%]", *percent(right), 97, 100)
     caption = "The primary vertex less the true one. Dashed: Gaussians of the widths in CMS-BTV-16-002, section 2."
     plot, axes = plots.new("primary_vertex", caption, xlabel="Residual [µm]", ylabel="Fraction of events per µm")
     grid = np.linspace(-100, 100, 51)
@@ -133,7 +122,7 @@ def secondary_vertices(cms: Columns) -> Findings:
             yield (
                 Check(name, value, error, expected, 8)
                 if code
-                else between(name, value, error, expected / 1.7, expected * 1.7)
+                else Check.between(name, value, error, expected / 1.7, expected * 1.7)
             )
     axes.tick_params(axis="x", which="both", length=0)
     yield plot
@@ -201,7 +190,7 @@ def jet_cores(cards: Mapping[str, Columns]) -> Findings:
         place = np.digitize(particles["distance"], CORE_EDGES)
         rates = [percent(particles["found"][place == k]) for k in range(1, len(CORE_EDGES))]
         axes.errorbar([np.sqrt(a * b) for a, b in pairwise(CORE_EDGES)], *np.array(rates).T, fmt="o-", label=card)
-        yield significantly_below(f"track efficiency, core over edge of TeV jets, {card}", rates[0], rates[-2])
+        yield Check.below(f"track efficiency, core over edge of TeV jets, {card}", rates[0], rates[-2])
     axes.set(xscale="log")
     axes.legend()
     yield plot
@@ -213,7 +202,7 @@ def fakes(is_fake: Mapping[int, Array]) -> Findings:
     axes.errorbar(list(rates), *np.array(list(rates.values())).T, fmt="o-", color="black")
     axes.set(ylim=(0, None))
     yield plot
-    yield significantly_below("fake rate at pileup 25 over that at 200", rates[25], rates[200])
+    yield Check.below("fake rate at pileup 25 over that at 200", rates[25], rates[200])
 
 
 def run(study: Study) -> Result:
@@ -240,7 +229,4 @@ def run(study: Study) -> Result:
         *jet_cores(dijets),
         *fakes(is_fake),
     ]
-    return Result(
-        checks=[check for check in findings if isinstance(check, Check)],
-        plots=[plot for plot in findings if isinstance(plot, Plot)],
-    )
+    return Result.of(findings)

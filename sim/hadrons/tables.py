@@ -7,9 +7,9 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from particle import Particle
 from particle.converters import EvtGenName2PDGIDBiMap
 
+from tagbed.core.pdg import particle_of
 from tagbed.core.tables import Array
 from tagbed.core.units import MeV, mm, um
 from tagbed.sim.couplings import BOTTOM_MASS, CHARM_MASS
@@ -71,21 +71,16 @@ class Channel(NamedTuple):
     extra_hadrons: float = 0.0
 
 
-@cache
-def _particle(pdg_id: int) -> Particle:
-    return Particle.from_pdgid(pdg_id)
-
-
 def _code(name: str) -> int:
     return int(EvtGenName2PDGIDBiMap[name])  # type: ignore[index]
 
 
 def _mass(pdg_id: int) -> float:
-    return (_particle(abs(pdg_id)).mass or 0.0) * MeV
+    return (particle_of(abs(pdg_id)).mass or 0.0) * MeV
 
 
 def _conjugate(pdg_id: int) -> int:
-    return pdg_id if _particle(abs(pdg_id)).is_self_conjugate else -pdg_id
+    return pdg_id if particle_of(abs(pdg_id)).is_self_conjugate else -pdg_id
 
 
 def _heaviest_quark(pdg_id: int) -> int:
@@ -153,12 +148,12 @@ def _analysing_power(channel: Channel) -> float:
 
 
 def _width(pdg_id: int) -> float:
-    width = (_particle(abs(pdg_id)).width or 0.0) * MeV
+    width = (particle_of(abs(pdg_id)).width or 0.0) * MeV
     return width if width > _BROAD else 0.0
 
 
 def _species_row(pdg_id: int, index: Mapping[int, int], first_channel: int, prompt_shift: float) -> tuple[Any, ...]:
-    particle, mass, width = _particle(abs(pdg_id)), _mass(pdg_id), _width(pdg_id)
+    particle, mass, width = particle_of(abs(pdg_id)), _mass(pdg_id), _width(pdg_id)
     lowest_phase = highest_phase = 0.0
     if width:
         threshold = sum(map(_mass, decay_channels()[pdg_id][0].products))

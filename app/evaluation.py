@@ -1,0 +1,125 @@
+"""`tagbed evaluate`: how well the taggers of a sample file do, by its labels."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tagbed import performance_plots as drawn
+from tagbed import plots
+from tagbed.core.errors import InputError
+from tagbed.core.schema.collections import table_name
+from tagbed.core.tables import Array, Batch, Table, concatenate
+from tagbed.formats.output import check_output
+from tagbed.formats.samples import open_sample, with_weights_scaled
+from tagbed.plots import Plot
+from tagbed.production import scores, tagger_tables
+from tagbed.result import Result
+from tagbed.taggers.boosted import PT_RANGES, SIGNALS, compared
+from tagbed.taggers.performance import LIGHT_RATES, LabelledJets, cuts_for, efficiency
+from tagbed.taggers.registry import Tagger, find_tagger, shipped_points, target_of
+
+FilePath = str | PathLike[str]
+
+_EVENTS_AT_A_TIME = 20_000
+_SMALL = ("events", "crossing", "jets", "jet_labels", "scores")
+_READ = {table_name(collection, name) for collection in ("jets", "fat_jets", "subjets") for name in _SMALL}
+
+
+class _File(NamedTuple):
+    batch: Batch
+    description: Mapping[str, Any]
+    points: Mapping[str, Mapping[str, float]]  # of the tagger that was scored anew
+
+
+def _read(path: Path, tagger: str | Tagger | None) -> _File:
+    with open_sample(path) as file:
+        batch = with_weights_scaled(file.read([name for name in file.tables if name in _READ]), file.weight_factor())
+        if tagger is None:
+            return _File(batch, file.description, {})
+        found = find_tagger(tagger, file.description["settings"]["detector"]["base"])
+        if found.collection != "jets":
+            raise InputError(f"{found.name} scores {found.collection}: store its scores with `simulate --taggers`")
+        if not set(tagger_tables(found)) <= set(file.tables):
+            raise InputError(f"{found.name} needs each jet's tracks: make {path} with --keep jet_tracks")
+        parts = (
+            file.read(tagger_tables(found), start, start + _EVENTS_AT_A_TIME)
+            for start in range(0, file.n_events, _EVENTS_AT_A_TIME)
+        )
+        batch["scores"] = Table.concatenate([scores([found], part) for part in parts])
+        return _File(batch, file.description, {found.name: found.working_points})
+
+
+def _small_jets(files: Sequence[_File], card: str) -> Iterator[Plot | tuple[str, float]]:
+    columns = [file.batch["scores"].columns if "scores" in file.batch else () for file in files]
+    if not columns[0] or len(set(columns)) > 1:
+        raise InputError("the files must hold the scores of the same taggers, and of at least one")
+    batch = concatenate({name: file.batch[name] for name in _SMALL} for file in files)
+    jets = LabelledJets.of(batch, card)
+    pileup = batch["crossing"]["mean_pileup"][batch["jets"].event_index]
+    by_target: dict[tuple[str, ...], dict[str, Array]] = {}
+    for name in columns[0]:
+        score, (signal, *backgrounds) = batch["scores"][name], target_of(name)
+        if not all(jets.having(kind).any() for kind in (signal, backgrounds[0])):
+            continue
+        by_target.setdefault((signal, *backgrounds), {})[name] = score
+        mask = jets.having(backgrounds[0])
+        points = files[0].points.get(name) or shipped_points(name, card, files[0].description["taggers"].get(name))
+        points = points or cuts_for(score[mask], jets.weight[mask], LIGHT_RATES)
+        yield drawn.discriminant(name, score, jets, (signal, *backgrounds), points)
+        variables = {"pt": jets.jets["pt"], "abseta": np.abs(jets.jets["eta"])}
+        variables |= {"pileup": pileup} if np.ptp(pileup) else {}
+        if points:
+            yield drawn.efficiencies(name, score, jets, (signal, *backgrounds), points, variables)
+        for point, cut in points.items():
+            yield f"{name}_{point}_cut", cut
+            for kind in (signal, *backgrounds):
+                rate = efficiency(score[jets.having(kind)] > cut, jets.weight[jets.having(kind)])
+                yield from ((f"{name}_{point}_{kind}", rate.value), (f"{name}_{point}_{kind}_error", rate.error))
+    if not by_target:
+        raise InputError("the sample lacks the jets of one flavour or another that every tagger is judged on")
+    for (signal, *backgrounds), own in by_target.items():
+        yield drawn.roc(f"roc_{signal}_{backgrounds[0]}", own, jets, signal, backgrounds)
+
+
+def _boosted(files: Sequence[_File], card: str) -> Iterator[Plot]:
+    having = {file.description["source"]: file.batch for file in files if "subjet_scores" in file.batch}
+    for process in SIGNALS.keys() & having.keys() if "dijet" in having else ():
+        for label, pt in PT_RANGES.items():
+            for background, curves in compared(process, having[process], having["dijet"], card, pt).items():
+                name = plots.file_name(process, background, f"{pt[0]:.0f}")
+                yield drawn.curves(name, curves, SIGNALS[process].name, background, label)
+
+
+def evaluate(
+    files: FilePath | Sequence[FilePath],
+    *,
+    tagger: str | Tagger | None = None,
+    out: FilePath | None = None,
+    force: bool = False,
+) -> Result:
+    """ROC curves, discriminants and efficiencies of the stored scores, or of `tagger` on the stored tracks.
+
+    Several files count by their cross sections. Fat jets of `zprime_tt` or `graviton_hh` are compared with `dijet`'s.
+    """
+    paths = [Path(path) for path in ([files] if isinstance(files, str | PathLike) else files)]
+    if not paths:
+        raise InputError("give at least one sample file")
+    if out is not None:
+        check_output(Path(out), force, paths)
+    read = [_read(path, tagger) for path in paths]
+    card, *others = {file.description["settings"]["detector"]["base"] for file in read}
+    if others:
+        raise InputError("the files must be of one experiment's detector")
+    with plots.style():
+        found = [*_small_jets(read, card), *(_boosted(read, card) if tagger is None else ())]
+    result = Result.of(sorted(found, key=lambda own: not (isinstance(own, Plot) and own.name.startswith("roc"))))
+    description = f"Taggers by the labels of {', '.join(path.name for path in paths)}."
+    settings = {"files": {str(path): file.description for path, file in zip(paths, read, strict=True)}}
+    result = replace(result, scenario="evaluate", description=description, settings=settings)
+    if out is not None:
+        result.save(out, force=True)
+    return result

@@ -1,0 +1,161 @@
+"""A user's own tagger: an ONNX file or a Python callable. docs/own_tagger.md gives the shapes and an example."""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tagbed.core.errors import InputError, choose
+from tagbed.core.schema import LAYOUTS
+from tagbed.core.schema.collections import COLLECTIONS
+from tagbed.core.tables import Array, Batch
+from tagbed.taggers.algorithms import Jets
+from tagbed.taggers.base import TAGGING_TABLES, Side
+from tagbed.taggers.inputs.combined import COMBINED_INPUTS
+from tagbed.taggers.inputs.padded import TRACK_INPUTS, JetsWithTracks, jets_with_tracks
+from tagbed.taggers.model import digest, fingerprint_of, run_graph, session
+
+UNTAGGABLE = np.finfo(np.float32).min  # the model's own scores may have any range
+MAX_TRACKS = 200
+
+_TRACK = "tracks."
+_JETS_AT_A_TIME = 4096
+
+
+def input_names(collection: str = "jets") -> list[str]:
+    """All that a tagger may read. None of it is truth."""
+    of_jet = [column.name for column in LAYOUTS[collection].columns]
+    return list(dict.fromkeys([*of_jet, *COMBINED_INPUTS, *(_TRACK + name for name in TRACK_INPUTS)]))
+
+
+def gathered_inputs(jets: Jets, inputs: Sequence[str]) -> JetsWithTracks:
+    """The named inputs of all jets. Those of a vertex or track that a jet lacks are 0."""
+    of_tracks = [name.removeprefix(_TRACK) for name in inputs if name.startswith(_TRACK)]
+    columns = [
+        jets.rows[name] if name in jets.batch["jets"].columns else jets.combined("ivf")[name]
+        for name in inputs
+        if not name.startswith(_TRACK)
+    ]
+    of_jets = np.nan_to_num(np.array(columns, np.float32).reshape(len(columns), len(jets.rows)).T)
+    return jets_with_tracks(jets.batch, (), of_tracks)._replace(jets=of_jets)
+
+
+class Tagger:
+    """A model over the named `inputs`, which scores signal jets higher.
+
+    It is called with `jets[n, input]`; if any input starts with "tracks.", also with `tracks[n, max_tracks, input]`
+    and `mask[n, max_tracks]`. It returns one score a jet, or a probability for each class, of which `column` is the
+    score. Without `working_points`, L, M and T are set on the first simulation that it meets.
+    """
+
+    tables = TAGGING_TABLES
+
+    def __init__(
+        self,
+        model: str | PathLike[str] | Callable[..., ArrayLike],
+        inputs: Sequence[str],
+        collection: str = "jets",
+        uses_soft_muons: bool = False,
+        *,
+        name: str | None = None,
+        working_points: Mapping[str, float] | None = None,
+        max_tracks: int = 32,
+        column: int | None = None,
+    ) -> None:
+        self.collection, self.uses_soft_muons = choose("collection", collection, COLLECTIONS), uses_soft_muons
+        if isinstance(inputs, str) or not inputs:
+            raise InputError("a tagger needs a list of inputs; `tagbed list inputs` shows them")
+        self.inputs = tuple(choose("input", own, input_names(self.collection)) for own in inputs)
+        if not isinstance(max_tracks, int) or not 1 <= max_tracks <= MAX_TRACKS:
+            raise InputError(f"max_tracks must be a whole number from 1 to {MAX_TRACKS}, not {max_tracks!r}")
+        self.name = name or ("own" if callable(model) else Path(model).stem)
+        if "/" in self.name or self.name in (*input_names(self.collection), *_label_names()):
+            raise InputError(f"a tagger cannot be named {self.name!r}: that could not be a column of its own")
+        try:
+            cuts = {str(point): float(cut) for point, cut in (working_points or {}).items()}
+        except (AttributeError, TypeError, ValueError):
+            raise InputError('working points are names with numbers, such as {"M": 0.8}') from None
+        self.working_points: Mapping[str, float] = dict(sorted(cuts.items(), key=lambda point: point[1]))
+        self._max_tracks, self._column = max_tracks, column
+        self._side: Side | None = None
+        self._model = model if callable(model) else _checked_graph(Path(model), self._shapes)
+
+    @property
+    def _shapes(self) -> list[tuple[int, ...]]:
+        """Of the model's arguments, without the number of jets."""
+        n_track = sum(name.startswith(_TRACK) for name in self.inputs)
+        of_tracks = [(self._max_tracks, n_track), (self._max_tracks,)] if n_track else []
+        return [(len(self.inputs) - n_track,), *of_tracks]
+
+    @property
+    def fingerprint(self) -> str:
+        """Empty for a callable: no hash tells what it does, so its scores are never stored."""
+        if callable(self._model):
+            return ""
+        return fingerprint_of(digest(self._model), self.inputs, self.collection, self._shapes, self._column, self._side)
+
+    def with_working_points(self, cuts: Mapping[str, float]) -> Self:
+        changed = copy(self)
+        changed.working_points = dict(cuts)
+        return changed
+
+    def signed(self, side: Side) -> Self:
+        changed = copy(self)
+        changed.name, changed._side = f"{self.name.removesuffix(f'_{self._side}')}_{side}", side
+        return changed
+
+    def score(self, batch: Batch) -> Array:
+        jets = Jets(batch, self.collection).side(self._side)
+        inputs, taggable = gathered_inputs(jets, self.inputs), np.flatnonzero(jets.rows["taggable"])
+        scores = np.full(len(jets.rows), UNTAGGABLE, np.float32)
+        for first in range(0, len(taggable), _JETS_AT_A_TIME):
+            rows = taggable[first : first + _JETS_AT_A_TIME]
+            scores[rows] = self._run(inputs.padded(rows, self._max_tracks)[: len(self._shapes)])
+        return scores
+
+    def _run(self, arguments: Sequence[Array]) -> Array:
+        if callable(self._model):
+            output = np.asarray(self._model(*arguments), np.float32)
+        else:
+            given = [argument for argument in arguments if argument.size]
+            names = [declared.name for declared in session(self._model).get_inputs()]
+            output = run_graph(self._model, dict(zip(names, given, strict=True)), -1)
+        if output.ndim not in (1, 2) or len(output) != len(arguments[0]):
+            raise InputError(f"{self.name} must give a score a jet, not {output.shape} for {len(arguments[0])} jets")
+        output = output.reshape(len(output), -1)
+        classes, column = output.shape[1], -1 if self._column is None else self._column
+        if (self._column is None and classes > 2) or not -classes <= column < classes:
+            raise InputError(f"{self.name} gives {classes} numbers a jet: say with column= which is the score")
+        if not np.isfinite(output[:, column]).all():
+            raise InputError(f"{self.name} gave a score that is not a finite number")
+        return output[:, column]
+
+
+def _label_names() -> list[str]:
+    return [column.name for column in LAYOUTS["jet_labels"].columns]
+
+
+def _checked_graph(path: Path, shapes: Sequence[tuple[int, ...]]) -> bytes:
+    try:
+        graph = path.read_bytes()
+        declared, last = session(graph).get_inputs(), session(graph).get_outputs()[-1]
+    except Exception as error:  # onnxruntime's errors share no other base
+        raise InputError(f"cannot read {path} as an ONNX model: {getattr(error, 'strerror', error)}") from None
+    wanted = [(shape, "bool" if place == 2 else "float") for place, shape in enumerate(shapes) if 0 not in shape]
+
+    def fits(own: Any, shape: tuple[int, ...], kind: str) -> bool:
+        sizes = [size if isinstance(size, int) else None for size in own.shape]
+        same_rank = own.type == f"tensor({kind})" and len(sizes) == 1 + len(shape)
+        return same_rank and all(size in (None, given) for size, given in zip(sizes, (None, *shape), strict=True))
+
+    if len(declared) != len(wanted) or not all(fits(own, *one) for own, one in zip(declared, wanted, strict=True)):
+        has = ", ".join(f"{own.type} {own.shape}" for own in declared)
+        needs = ", ".join(f"tensor({kind}) [any, {', '.join(map(str, shape))}]" for shape, kind in wanted)
+        raise InputError(f"{path} takes {has}, but these inputs give {needs}")
+    if last.type not in ("tensor(float)", "tensor(double)"):
+        raise InputError(f"the last output of {path} must be a tensor of scores, not {last.type}")
+    return graph
