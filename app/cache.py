@@ -35,6 +35,7 @@ BLOCK_EVENTS = 4000
 
 # What decides the contents of a block: these stages, these modules of app/, and these libraries.
 _STAGES = ("core", "sim", "detector", "reco")
+_ONLINE_STAGES = ("taggers", "trigger")  # if a trigger path is run
 _MODULES = ("cache.py", "chain.py", "production.py")
 _LIBRARIES = ("numba", "numpy", "particle", "scipy")
 
@@ -51,10 +52,10 @@ def _scratch_folder(distort: Distort) -> TemporaryDirectory[str]:
 
 
 @cache
-def code_fingerprint() -> str:
+def code_fingerprint(stages: tuple[str, ...]) -> str:
     """A hash of the code and data files that make a sample."""
     files = [Path(__file__).with_name(name) for name in _MODULES]
-    for folder in filter(None, map(stage_folder, _STAGES)):
+    for folder in filter(None, map(stage_folder, stages)):
         files += sorted(file for file in folder.rglob("[!.]*") if file.is_file() and "__pycache__" not in file.parts)
     return _hash([[hashlib.sha256(file.read_bytes()).hexdigest() for file in files], list(map(version, _LIBRARIES))])
 
@@ -102,7 +103,8 @@ class _Entry:
         self._sample, self._executor = sample, executor
         self._name = f"{choose('process', sample.process, PROCESSES)}-{sample.role}"
         root = Path(_scratch_folder(sample.settings.distort).name) if sample.settings.distort else cache_folder()
-        self._folder = root / f"{self._name}-{_hash([sample.description, code_fingerprint()])}"
+        made_by = code_fingerprint(_STAGES + (_ONLINE_STAGES if sample.settings.trigger.paths else ()))
+        self._folder = root / f"{self._name}-{_hash([sample.description, made_by])}"
 
     @contextmanager
     def locked(self) -> Iterator[None]:

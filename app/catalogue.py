@@ -10,6 +10,7 @@ from tagbed.sim.generator import PROCESSES
 from tagbed.study import scenarios, validations
 from tagbed.taggers.own import input_names
 from tagbed.taggers.registry import TAGGERS
+from tagbed.trigger.menu import shipped_menu
 
 
 def _settings() -> dict[str, str]:
@@ -28,6 +29,7 @@ _KINDS: dict[str, Callable[[], Mapping[str, str]]] = {
     "detectors": lambda: DETECTORS,
     "taggers": lambda: TAGGERS,
     "methods": lambda: {name: method.description for name, method in METHODS.items()},
+    "paths": lambda: {path.name: ", ".join(path.steps) for path in shipped_menu().paths},
     "distortions": lambda: DISTORTIONS,
     "inputs": lambda: dict.fromkeys(input_names(), ""),
     "settings": _settings,

@@ -28,6 +28,7 @@ from tagbed.reco.truth.track_labels import track_labels
 from tagbed.settings import Settings
 from tagbed.sim.generator import generate
 from tagbed.sim.settings import GeneratorSettings
+from tagbed.trigger.decisions import SIGNALS, run_trigger
 
 _OF_JETS = ("jet_tracks", "jet_track_labels", "jet_vertices")
 _TRACKS = ("tracks", "track_labels")
@@ -71,6 +72,8 @@ def _track(batch: Batch, keys: Keys, pool: PileupPool, settings: Settings, keep:
     candidates, sources = find_tracks(signals, card, conditions)
     tracks, fitted = fit_candidates(candidates, signals["hits"], card)
     made = {"tracks": tracks} | {name: signals[name] for name in OPTIONAL["hits"] if name != "hits" or name in keep}
+    if settings.trigger.paths:
+        made["hits"] = signals["hits"]
     if settings.distort or "tracks" in keep or "jet_tracks" in keep:
         truth = signals["trajectories"], batch["particles"], batch["crossing_labels"]
         made["track_labels"] = track_labels(Table(sources[fitted], tracks.offsets), *truth, card.tracker.field)
@@ -127,6 +130,8 @@ def reconstruct(batch: Batch, source: str, seed: int, role: Role, settings: Sett
     def energy_factors(collection: str, jets: Table) -> Array:
         return jet_energy_factors(keys(numbers, f"energies of {collection}"), settings.conditions, jets)
 
+    if settings.trigger.paths:
+        made |= run_trigger({name: made[name] for name in SIGNALS}, keys(numbers, "prescales"), card, settings.trigger)
     event = reconstruct_event(made["tracks"], made["cells"], made["muon_stubs"], card)
     hadrons, flavours = labelling_hadrons(made["particles"])
     collections, rho = jet_collections.jet_collections(event, hadrons, settings.reco, energy_factors)

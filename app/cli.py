@@ -199,8 +199,8 @@ def list_names(
         str | None,
         Argument(
             metavar="[KIND]",
-            help="One of scenarios, validations, processes, detectors, taggers, methods, distortions, inputs and "
-            "settings.  [default: all but the last two]",
+            help="One of scenarios, validations, processes, detectors, taggers, methods, paths, distortions, "
+            "inputs and settings.  [default: all but the last two]",
         ),
     ] = None,
 ) -> None:

@@ -141,7 +141,7 @@ def methods(name: str, parts: Sequence[Measurement], curve: Measurement, working
     _subtitle(axes, f"{curve.tagger} {working_point}")
     value, total = curve.value[point, :-1], curve.errors(curve.covariance)[point, :-1]
     shown = [value - total, value + total]
-    axes.fill_between(curve.axis.centres, *shown, color="#d5e3fe")
+    axes.fill_between(curve.axis.centres, shown[0], shown[1], color="#d5e3fe")
     axes.plot(curve.axis.centres, value, color="grey", label=literal(curve.method))
     for i, part in enumerate(parts):
         x = part.axis.centres * 1.05 ** (i - (len(parts) - 1) / 2)

@@ -38,7 +38,7 @@ class Sample:
             "source": self.process,
             "seed": self.seed,
             "role": self.role,
-            "settings": self.settings.model_dump(mode="json"),
+            "settings": self.settings.model_dump(mode="json", exclude={"trigger": {"farm"}}),
             "version": tagbed.__version__,
         } | ({"distort": getattr(self.settings.distort, "__name__", "callable")} if self.settings.distort else {})
 

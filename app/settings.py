@@ -16,6 +16,7 @@ from tagbed.detector.conditions import Conditions, Pileup
 from tagbed.hooks import Distort
 from tagbed.reco.settings import RecoSettings
 from tagbed.sim.settings import GeneratorSettings
+from tagbed.trigger.settings import TriggerSettings
 
 DISTORTIONS = {
     "none": "pseudo-data like the simulation",
@@ -39,6 +40,7 @@ class Settings(Section):
     pileup: Pileup = Pileup()
     conditions: Conditions = Conditions()
     reco: RecoSettings = RecoSettings()
+    trigger: TriggerSettings = TriggerSettings()
     _distort: Distort | None = PrivateAttr(None)
 
     @property

@@ -55,7 +55,7 @@ def _joint(parts: Sequence[Measurement], covariances: Sequence[Array], correlati
 
 
 def _stacked(arrays: Sequence[Array]) -> Array:
-    return np.nan_to_num(np.concatenate([array.ravel() for array in arrays]))
+    return np.asarray(np.nan_to_num(np.concatenate([array.ravel() for array in arrays])))
 
 
 def _shifts(parts: Sequence[Measurement]) -> dict[str, Array]:

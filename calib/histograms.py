@@ -111,6 +111,7 @@ def propagate(
             heads = rng.integers(2, size=(root.shape[1], min(_DIRECTIONS_AT_A_TIME, directions - done)), dtype=bool)
             yield from (root @ (2.0 * heads - 1.0)).T
 
+    steps: Array | Iterator[Array]
     if len(filled) <= directions:
         covariance = (root @ root.T).toarray()
         widths = np.sqrt(covariance.diagonal())

@@ -118,7 +118,7 @@ def judge(
     with np.errstate(divide="ignore", invalid="ignore"):
         # A replica that empties a thin bin is left out of that bin alone.
         replicas = np.ma.masked_invalid([difference(rng) for _ in range(REPLICAS)])
-        covariance = np.ma.cov(replicas, rowvar=False).filled(np.nan)  # type: ignore[no-untyped-call]
+        covariance = np.ma.cov(replicas, rowvar=False).filled(np.nan)
         in_data, in_mc = (_inclusive_efficiency(method, side, tagger) for side in (pseudo_data.labelled, simulation))
         return Closure(
             measurement,

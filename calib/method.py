@@ -52,14 +52,33 @@ class Method(Protocol):
     The processes are the signal, then the recipe's backgrounds in its order, then any others.
     """
 
-    name: str
-    description: str  # one line
-    flavour: str  # whose scale factor it measures
-    inputs: tuple[str, ...]  # flavours whose scale factors it is given
-    axis: Axis
-    sources: Sequence[Source]
-    recipe: Recipe
-    breaking: str | Mapping[str, Any]  # a distortion that violates its key assumption
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def description(self) -> str:
+        """One line."""
+
+    @property
+    def flavour(self) -> str:
+        """Whose scale factor it measures."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The flavours whose scale factors it is given."""
+
+    @property
+    def axis(self) -> Axis: ...
+
+    @property
+    def sources(self) -> Sequence[Source]: ...
+
+    @property
+    def recipe(self) -> Recipe: ...
+
+    @property
+    def breaking(self) -> str | Mapping[str, Any]:
+        """A distortion that violates its key assumption."""
 
     def selection(self, simulation: Simulation, tagger: Scorer) -> Selection:
         """The selection for both samples. Cuts and classifiers are derived here, from the simulation alone."""
@@ -94,7 +113,7 @@ def medium(tagger: Scorer) -> int:
 def against(method: Method, axis: Axis, name: str) -> Method:
     """The same method in other bins."""
     variant = copy(method)
-    variant.axis, variant.name = axis, name
+    vars(variant).update(axis=axis, name=name)
     return variant
 
 

@@ -41,7 +41,7 @@ class ScoreBins:
             inside = (scores > low) & (scores <= high)
             parts = round(inside.sum() / max(len(scores), 1) / _B_SHARE) if i else _LOOSE_INTERVALS
             cuts |= {high, *quantiles(scores[inside], weight[inside], np.arange(1, parts) / max(parts, 1)).tolist()}
-        finite = np.unique(np.float32([cut for cut in cuts if np.isfinite(cut)]))
+        finite = np.unique(np.array([cut for cut in cuts if np.isfinite(cut)], np.float32))
         return cls(tagger.name, {str(i): cut for i, cut in enumerate(finite.tolist())})
 
 

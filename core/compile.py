@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import UserProvidedCacheLocator
 from platformdirs import user_cache_path
 
@@ -22,6 +23,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Arithmetic may be regrouped and fused, which lets loops vectorise. NaN and infinity keep their meaning.
 _FAST_MATH = {"arcp", "contract", "nsz", "reassoc"}
+
+# In a kernel, int64(0) and boolean(True) hide a constant, for which numba would compile its callee once more.
+int64 = cast(Callable[[Any], int], np.int64)
+boolean = cast(Callable[[Any], bool], np.bool_)
+
 _IMPORT = re.compile(r"^from (tagbed[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 

@@ -86,7 +86,7 @@ class Table:
     @property
     def local_index(self) -> Array:
         """For each row, its position in its event."""
-        return np.arange(len(self)) - np.repeat(self.offsets[:-1], self.counts)
+        return np.asarray(np.arange(len(self)) - np.repeat(self.offsets[:-1], self.counts))
 
     def rows_of(self, pointers: Array, owner: "Table") -> Array:
         """The rows of this table to which a column of another, `owner`, points."""

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tagbed.core import elementary
-from tagbed.core.compile import inline, kernel
+from tagbed.core.compile import inline, int64, kernel
 from tagbed.core.random import normal, stream, subkey, to_uniform, uniform
 from tagbed.core.schema.signals import CELLS, MUON_STUBS
 from tagbed.core.tables import Array, Row, Table
@@ -43,7 +43,7 @@ def _cells(arrivals: Array, offsets: Array, keys: Array, calorimeter: Row) -> tu
             early = to_uniform(subkey(own[i].key, _SHOWER_STREAM)) < calorimeter.early_showers
             grid = em_grid if (not forward) & ((species <= PHOTON) | early) else hadron_grid
             row, column = cell_grid.locate(grid, etas[i], phis[i])
-            row, column = row & ~np.int64(forward), column & ~np.int64(forward)  # forward towers join two by two
+            row, column = row & ~int64(forward), column & ~int64(forward)  # forward towers join two by two
             cell, size, middle = touched[n_touched], 2.0 * math.pi / grid[2], 0.5 + 0.5 * forward
             cell.cell = cell_grid.cell_at(grid, row, column)
             cell.eta, cell.phi = (row + middle - 0.5 * grid[1]) * size, (column + middle) * size - math.pi

@@ -41,7 +41,7 @@ class Layer(Section):
 class Barrel(Layer):
     radius: float = Field(gt=0, description="mm")
     half_length: float = Field(gt=0, description="mm")
-    end_thickness: float = Field(1.0, ge=0, description="factor on the thickness at the ends, reached linearly in |z|")
+    end_thickness: float = Field(1.0, ge=0, description="factor on the thickness at the ends, reached as z^2")
 
 
 class Disk(Layer):
@@ -70,7 +70,10 @@ class Tracker(Section):
     sensor_thickness: float = Field(gt=0, le=1, description="mm of silicon in a pixel, which sets cluster sizes")
     hit_tails: float = Field(ge=0, le=0.3, description="share of hits with a power-law error, from delta rays")
     misalignment: float = Field(
-        ge=0, le=1, description="mm, the part of a pixel's resolution that is a shift of its whole module"
+        ge=0, le=1, description="share of a pixel's resolution, in quadrature, that is a shift of its whole module"
+    )
+    weak_mode: float = Field(
+        ge=0, le=1, description="mm, RMS of a shift as sin(2 phi) that all pixel layers share and no fit can see"
     )
     noise_hits: float = Field(ge=0, le=500, description="mean noise clusters in each pixel layer")
     split_efficiency: float = Field(ge=0, le=1, description="chance that a merged pixel cluster is split again")

@@ -28,7 +28,16 @@ def _sensor(layer: Layer) -> tuple[float, ...]:
 def surfaces_of(card: Card) -> Array:
     """The barrels from the inside out, then the disks from the centre out."""
     barrels = [
-        (b.radius, -b.half_length, b.half_length, b.thickness, (b.end_thickness - 1) / b.half_length, 1, *_sensor(b), 0)
+        (
+            b.radius,
+            -b.half_length,
+            b.half_length,
+            b.thickness,
+            (b.end_thickness - 1) / b.half_length**2,
+            1,
+            *_sensor(b),
+            0,
+        )
         for b in card.barrels
     ]
     rows = np.array(barrels + [(d.z, *d.radii, d.thickness, 0, 1, *_sensor(d), 1) for d in card.disks], _SURFACE)
@@ -40,7 +49,7 @@ def surfaces_of(card: Card) -> Array:
 @inline
 def thickness_at(surface: Row, z: float) -> float:
     """Radiation lengths at normal incidence."""
-    return float(surface.thickness * (1.0 + surface.thickening * abs(z)))
+    return float(surface.thickness * (1.0 + surface.thickening * z * z))
 
 
 @inline

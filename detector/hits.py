@@ -20,6 +20,7 @@ _HIT = HITS.dtype
 _LONG_CLUSTER_SLOPE = 1.8
 
 # A delta ray stretches a pixel hit's error by a factor s with P(s > x) = share / x, like its energy, up to this.
+# The other hits' errors shrink by 1 - share, which keeps the width of track pulls at 1.
 _LONGEST_DELTA_RAY = 30.0
 
 MAX_CLUSTER_SIZE = 60
@@ -38,20 +39,21 @@ def _measure(hit: Row, crossing: Row, key: Key, surface: Row, tracker: Row, cond
     draw, efficiency = uniform(rng), surface.efficiency
     hit.error_u, hit.error_v, hit.surface, hit.split = surface.error_u, surface.error_v, crossing.surface, False
     hit.size_u = hit.size_v = 0
-    tail = stretch(rng, tracker.hit_tails * conditions.hit_tails)
-    tail = min(tail * tail, _LONGEST_DELTA_RAY) if surface.sensor == PIXEL else tail
-    width = conditions.hit_resolution * core_width(tracker.hit_tails) * tail
-    pull_u, pull_v = width * normal(rng), width * normal(rng)
+    tail, core = stretch(rng, tracker.hit_tails * conditions.hit_tails), core_width(tracker.hit_tails)
+    longer = 1.0
     if surface.sensor == PIXEL:
         efficiency *= 1.0 - conditions.pixel_hit_loss
-        hit.error_v *= math.sqrt(1.0 + (min(abs(crossing.slope_v), 10.0) / _LONG_CLUSTER_SLOPE) ** 2)
+        longer = math.sqrt(1.0 + (min(abs(crossing.slope_v), 10.0) / _LONG_CLUSTER_SLOPE) ** 2)
+        hit.error_v *= longer
         hit.size_u = _cluster_size(rng, crossing.slope_u, tracker.sensor_thickness, surface.pitch_u)
         hit.size_v = _cluster_size(rng, crossing.slope_v, tracker.sensor_thickness, surface.pitch_v)
-        # The rest of the nominal resolution comes with the module's shift.
-        pull_u *= math.sqrt(max(1.0 - (tracker.misalignment / hit.error_u) ** 2, 0.0))
-        pull_v *= math.sqrt(max(1.0 - (tracker.misalignment / hit.error_v) ** 2, 0.0))
+        tail, core = min(tail * tail, _LONGEST_DELTA_RAY), 1.0 - tracker.hit_tails
+    # The rest of a pixel's nominal resolution comes with its module's shift.
+    tail, shifted = tail * conditions.hit_resolution, tracker.misalignment if surface.sensor == PIXEL else 0.0
+    du = core * surface.error_u * math.sqrt(max(tail**2 - shifted**2, 0.0)) * normal(rng)
+    dv = core * surface.error_v * math.sqrt(max((tail * longer) ** 2 - shifted**2, 0.0)) * normal(rng)
     hit.x, hit.y, hit.z = crossing.x, crossing.y, crossing.z
-    shift(hit, surface, hit.error_u * pull_u, hit.error_v * pull_v)
+    shift(hit, surface, du, dv)
     return bool(draw < efficiency)
 
 

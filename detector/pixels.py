@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from tagbed.core import elementary
-from tagbed.core.compile import inline, kernel, step
+from tagbed.core.compile import inline, int64, kernel, step
 from tagbed.core.random import Key, normal, poisson, stream, subkey, to_uniform, uniform
 from tagbed.core.schema.signals import HITS
 from tagbed.core.tables import Array, Row, Table
@@ -24,14 +24,15 @@ _MODULE = np.dtype([("du", "f4"), ("dv", "f4"), ("alive", "i4")])
 
 
 @kernel
-def _draw_modules(shape: tuple[int, int, int, int], dead: float, nominal: float, further: float) -> Array:
-    modules = np.empty(shape, _MODULE)
+def _draw_modules(shape: tuple[int, int, int, int], dead: float, nominal: Array, further: float) -> Array:
+    modules: Array = np.empty(shape, _MODULE)
     for place in np.ndindex(shape):
         index, side, around, along = place
-        module, rng = modules[place], stream(subkey(_MODULE_KEY, ((2 * index + side) * 4096 + around) * 4096 + along))
+        module: Row = modules[place]
+        rng = stream(subkey(_MODULE_KEY, ((2 * index + side) * 4096 + around) * 4096 + along))
         module.alive = uniform(rng) > dead
-        module.du = nominal * normal(rng) + further * normal(rng)
-        module.dv = nominal * normal(rng) + further * normal(rng)
+        module.du = nominal[index, 0] * normal(rng) + further * normal(rng)
+        module.dv = nominal[index, 1] * normal(rng) + further * normal(rng)
     return modules
 
 
@@ -42,17 +43,20 @@ def _modules(card: Card, conditions: Conditions) -> Array:
     pixels = surfaces[surfaces["sensor"] == PIXEL]
     around = 2 * math.pi * np.where(pixels["is_disk"], pixels["high"], pixels["position"]).max() / _MODULE_WIDTH
     shape = (len(surfaces), 2, int(around) + 1, int((pixels["high"] - pixels["low"]).max() / _MODULE_LENGTH) + 1)
-    return _draw_modules(shape, conditions.dead_modules, card.tracker.misalignment, conditions.misalignment)
+    share = card.tracker.misalignment * (1.0 - card.tracker.hit_tails)
+    nominal = share * np.stack([surfaces["error_u"], surfaces["error_v"]], axis=1)
+    return _draw_modules(shape, conditions.dead_modules, nominal, conditions.misalignment)
 
 
 @inline
-def _in_module(hit: Row, surface: Row, modules: Array) -> bool:
+def _in_module(hit: Row, surface: Row, modules: Array, weak_mode: float) -> bool:
     """Shift a pixel hit with its module, and say whether that is alive."""
     radius = 0.5 * (surface.low + surface.high) if surface.is_disk else surface.position
     around = int((elementary.arctan2(np.float64(hit.y), np.float64(hit.x)) + math.pi) * radius / _MODULE_WIDTH)
     along = min(max(int((local_v(surface, hit) - surface.low) / _MODULE_LENGTH), 0), modules.shape[3] - 1)
     module = modules[hit.surface, surface.is_disk & (hit.z < 0.0), around, along]
-    shift(hit, surface, np.float64(module.du), np.float64(module.dv))
+    shared = math.sqrt(8.0) * weak_mode * hit.x * hit.y / (hit.x * hit.x + hit.y * hit.y)
+    shift(hit, surface, module.du + shared, np.float64(module.dv))
     return bool(module.alive)
 
 
@@ -136,11 +140,11 @@ def _read_out(
             is_pixel = surfaces[own[i].surface].sensor == PIXEL
             out[n_strips], place[i], which[n_pixels] = own[i], n_strips, i
             n_strips, n_pixels = n_strips + (not is_pixel), n_pixels + is_pixel
-        which, n = which[:n_pixels], np.int64(0)
-        for i in which:
-            pixels[n] = own[i]
-            alive = _in_module(pixels[n], surfaces[own[i].surface], modules)
-            place[i] = n if alive else -1
+        which, n = which[:n_pixels], int64(0)
+        for k in which:
+            pixels[n] = own[k]
+            alive = _in_module(pixels[n], surfaces[own[k].surface], modules, tracker.weak_mode)
+            place[k] = n if alive else -1
             n += alive
         n = _add_noise(pixels, n, keys[event], surfaces, tracker.noise_hits)
         holder = _merge_clusters(pixels[:n], keys[event], surfaces, tracker.split_efficiency)
@@ -148,8 +152,8 @@ def _read_out(
         for i in range(n):
             final[i], out[kept] = kept, pixels[i]
             kept += holder[i] == i
-        for i in which:
-            place[i] = final[holder[place[i]]] if place[i] >= 0 else -1
+        for k in which:
+            place[k] = final[holder[place[k]]] if place[k] >= 0 else -1
         place[-1] = -1
         for crossing in crossings[crossing_offsets[event] : crossing_offsets[event + 1]]:
             crossing.hit = place[crossing.hit]

@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from tagbed.core import kinematics
-from tagbed.core.compile import inline, step
+from tagbed.core.compile import inline, int64, step
 from tagbed.core.helix import Path
 from tagbed.core.kinematics import Momentum
 from tagbed.core.pdg import particle_of
@@ -108,7 +108,7 @@ def _emit(
     """Push a particle; a neutral pion as its two photons, and a neutrino not at all."""
     if abs(pdg_id) == NEUTRAL_PION:
         for photon in two_body(rng, p, mass, 0.0, 0.0):
-            n = _push(stack, n, rng, at, photon, 0.0, np.int64(PHOTON), np.int64(0), origin)
+            n = _push(stack, n, rng, at, photon, 0.0, int64(PHOTON), int64(0), origin)
         return n
     return n if abs(pdg_id) == 14 else _push(stack, n, rng, at, p, mass, pdg_id, charge, origin)
 
@@ -131,7 +131,7 @@ def decay(stack: Array, n: int, rng: Stream, at: Path, pt: float, pdg_id: int, p
         left -= modes[row].share
         row += 1
     mode: Row = modes[row]
-    sign, origin = 1 if pdg_id > 0 else -1, (particle, np.int64(DECAY_IN_FLIGHT))
+    sign, origin = 1 if pdg_id > 0 else -1, (particle, int64(DECAY_IN_FLIGHT))
     first, second = two_body(rng, _along(at, pt, mode.mass), mode.mass, mode.first_mass, mode.second_mass)
     n = _emit(stack, n, rng, at, first, mode.first_mass, sign * mode.first, sign * mode.first_charge, origin)
     return _emit(stack, n, rng, at, second, mode.second_mass, sign * mode.second, sign * mode.second_charge, origin)
@@ -145,7 +145,7 @@ def convert(stack: Array, n: int, rng: Stream, at: Path, pt: float, particle: in
         share = uniform(rng)
     for charge in (-1, 1):
         p = _along(at, pt * (share if charge < 0 else 1.0 - share), ELECTRON_MASS)
-        n = _push(stack, n, rng, at, p, ELECTRON_MASS, -charge * ELECTRON, charge, (particle, np.int64(CONVERSION)))
+        n = _push(stack, n, rng, at, p, ELECTRON_MASS, -charge * ELECTRON, charge, (particle, int64(CONVERSION)))
     return n
 
 
@@ -159,8 +159,8 @@ def radiate(stack: Array, n: int, rng: Stream, at: Path, pt: float, particle: in
     while True:
         share = math.exp(math.log(_SOFTEST_PHOTON) * uniform(rng))
         if uniform(rng) < 1.0 - share + 0.75 * share * share:
-            p, origin = _along(at, pt * share, 0.0), (particle, np.int64(CONVERSION))
-            return _push(stack, n, rng, at, p, 0.0, np.int64(PHOTON), np.int64(0), origin), 1.0 - share
+            p, origin = _along(at, pt * share, 0.0), (particle, int64(CONVERSION))
+            return _push(stack, n, rng, at, p, 0.0, int64(PHOTON), int64(0), origin), 1.0 - share
 
 
 # A toy of inelastic collisions on light nuclei, with the logarithmic multiplicity and limited pT of hadron collisions.
@@ -172,7 +172,7 @@ _RECOIL_MOMENTUM = 0.35  # GeV, mean of the knocked-out proton
 @step
 def interact(stack: Array, n: int, rng: Stream, at: Path, pt: float, particle: int) -> int:
     """Pions that share the momentum evenly in phase space with a leading neutron, and one slow proton."""
-    origin, whole = (particle, np.int64(INTERACTION)), _along(at, pt, 0.0)
+    origin, whole = (particle, int64(INTERACTION)), _along(at, pt, 0.0)
     count, left = 1 + poisson(rng, _PIONS_PER_LOG_ENERGY * math.log(1.0 + whole[0])), 1.0
     kick = min(_TRANSVERSE_KICK, 0.5 * whole[0] / (count + 1))
     for waiting in range(count, 0, -1):
@@ -184,8 +184,8 @@ def interact(stack: Array, n: int, rng: Stream, at: Path, pt: float, particle: i
         p = _on_shell(px + kick * normal(rng), py + kick * normal(rng), pz + kick * normal(rng), mass)
         n = _emit(stack, n, rng, at, p, mass, pdg_id, charge, origin)
     p = _along(at, pt * left, NUCLEON_MASS)
-    n = _push(stack, n, rng, at, p, NUCLEON_MASS, np.int64(NEUTRON), np.int64(0), origin)
+    n = _push(stack, n, rng, at, p, NUCLEON_MASS, int64(NEUTRON), int64(0), origin)
     x, y, z = isotropic(rng)
     size = min(_RECOIL_MOMENTUM * exponential(rng), whole[0])
     p = _on_shell(size * x, size * y, size * z, NUCLEON_MASS)
-    return _push(stack, n, rng, at, p, NUCLEON_MASS, np.int64(PROTON), np.int64(1), origin)
+    return _push(stack, n, rng, at, p, NUCLEON_MASS, int64(PROTON), int64(1), origin)

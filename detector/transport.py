@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from tagbed.core import elementary, helix
-from tagbed.core.compile import inline, kernel, step
+from tagbed.core.compile import inline, int64, kernel, step
 from tagbed.core.helix import Path
 from tagbed.core.random import Stream, normal, stream, subkey, uniform
 from tagbed.core.schema.signals import COLLISION, CROSSINGS, TRAJECTORIES
@@ -58,7 +58,7 @@ def stretch(rng: Stream, share: float) -> float:
 @inline
 def core_width(share: float) -> float:
     """The factor that gives a Gaussian with that share stretched about its central 68% interval back."""
-    return 1.0 - 0.5 * share
+    return 1.0 - 0.75 * share
 
 
 @inline
@@ -148,9 +148,9 @@ def _follow(
     if path[0] ** 2 + path[1] ** 2 >= world.radius**2 or abs(path[2]) >= world.half_length:
         return height, n_crossings, _arrive(arrivals, n_arrivals, mover, path, pt)
 
-    species, particle, charged = abs(mover.pdg_id), np.int64(mover.particle), mover.charge != 0
+    species, particle, charged = abs(mover.pdg_id), int64(mover.particle), mover.charge != 0
     central = abs(path[5]) < world.cot_max
-    mode = secondaries.first_mode(modes, np.int64(species)) if central and species > PHOTON else -1
+    mode = secondaries.first_mode(modes, int64(species)) if central and species > PHOTON else -1
     if not central or (not charged and mode < 0 and pt < _NEUTRAL_PT_MIN):
         at = helix.to_envelope(path, world.radius, world.half_length)
         return height, n_crossings, _arrive(arrivals, n_arrivals, mover, at, pt)
@@ -169,7 +169,7 @@ def _follow(
     # Too soft for a track, it matters only for the pixels' occupancy.
     last_radius = world.pixel_radius if charged and pt < 0.9 * world.pt_min else math.inf
 
-    barrel, disk = np.int64(0), world.n_barrels
+    barrel, disk = int64(0), world.n_barrels
     while True:
         index, reach, length, barrel, disk = _next_surface(path, surfaces, world.n_barrels, barrel, disk)
         if index < 0 or length > to_decay:
@@ -200,7 +200,7 @@ def _follow(
     end = helix.to_envelope(path, world.radius, world.half_length)
     if index >= 0 or to_decay * abs(path[5]) < abs(end[2] - path[2]):
         at = helix.advanced(path, to_decay)
-        height = secondaries.decay(stack, height, rng, at, pt, np.int64(mover.pdg_id), particle, modes)
+        height = secondaries.decay(stack, height, rng, at, pt, int64(mover.pdg_id), particle, modes)
         return height, n_crossings, n_arrivals
     return height, n_crossings, _arrive(arrivals, n_arrivals, mover, end, pt)
 
@@ -220,11 +220,11 @@ def _transport(
     trajectories, arrivals = np.empty(capacity, _TRAJECTORY), np.empty(capacity, ARRIVAL)
     crossings, stack = np.empty(4 * capacity, _CROSSING), np.empty(STACK_SIZE + 1, MOVER)
     starts, mover = np.zeros((3, len(offsets)), np.int64), stack[STACK_SIZE]
-    n_trajectories = n_crossings = n_arrivals = np.int64(0)
+    n_trajectories = n_crossings = n_arrivals = int64(0)
     for event in range(len(offsets) - 1):
         for source in sources[offsets[event] : offsets[event + 1]]:
             _launch(mover, source, collisions[event])
-            height = np.int64(0)
+            height = int64(0)
             while True:
                 if max(n_trajectories, n_arrivals) == capacity or n_crossings + MAX_SURFACES > len(crossings):
                     return trajectories, crossings, arrivals, starts[:, :0].copy()

@@ -177,7 +177,7 @@ def _find(vertices: _Lines, wanted: Array, event: Array) -> Array:
     order = np.argsort(keys, kind="stable")
     place = np.searchsorted(keys[order], wanted_keys)
     require(np.append(keys[order], 2**62)[place] == wanted_keys, event, "refers to a vertex that it does not have")
-    return order.take(place)
+    return np.asarray(order.take(place))
 
 
 def _record_3(events: _Lines, vertices: _Lines, particles: _Lines) -> Record:

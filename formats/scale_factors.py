@@ -82,7 +82,7 @@ class Shapes:
     @property
     def score_edges(self) -> list[float]:
         """For bins that are closed below."""
-        inner = np.nextafter(np.float32(self.cuts), np.float32(np.inf)).tolist()
+        inner = np.nextafter(np.array(self.cuts, np.float32), np.float32(np.inf)).tolist()
         return [inner[0] - 1.0, *inner, inner[-1] + 100.0]
 
     def variations(self) -> dict[str, Array]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tagbed.core import kinematics
 from tagbed.core.clustering import ANTI_KT, GHOST_SCALE, cluster, put_vector, vector_at
-from tagbed.core.compile import inline, kernel
+from tagbed.core.compile import inline, int64, kernel
 from tagbed.core.schema.objects import JETS
 from tagbed.core.tables import Array, Row, Table
 
@@ -112,7 +112,7 @@ def _find(momenta: Array, offsets: Array, is_ghost: Array, radius: float, pt_min
         np.empty(len(momenta), np.int64),
     )
     for event in range(len(offsets) - 1):
-        jets, found = cluster(momenta[offsets[event] : offsets[event + 1]], radius, np.int64(ANTI_KT), pt_min)
+        jets, found = cluster(momenta[offsets[event] : offsets[event + 1]], radius, int64(ANTI_KT), pt_min)
         for jet in range(len(jets)):
             row = rows[starts[event] + jet]
             kinematics.set_four_vector(row, vector_at(jets, jet))

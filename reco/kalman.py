@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from tagbed.core import elementary, helix
-from tagbed.core.compile import inline, kernel, step
+from tagbed.core.compile import inline, int64, kernel, step
 from tagbed.core.helix import Path
 from tagbed.core.matrix5 import Matrix, Vector, inner, plus, plus_outer, times
 from tagbed.core.tables import Array, Row
@@ -72,7 +72,7 @@ def _put5(scratch: Array, row: int, lane: int, v: Vector) -> None:
 
 @inline
 def _get_covariance(scratch: Array, lane: int) -> Matrix:
-    row = np.int64(_COVARIANCE)
+    row = int64(_COVARIANCE)
     return _get5(scratch, row, lane) + _get5(scratch, row + 5, lane) + _get5(scratch, row + 10, lane)
 
 
@@ -96,10 +96,10 @@ def _projected(axis: tuple[float, float, float], along: Vector, across: Vector, 
 def _filter_node(s: Array, radiation: float) -> None:
     """Take every lane through the node in hand: its hit, then its material."""
     for lane in range(_LANES):
-        d0, tx, ty, curvature, z0 = _get5(s, np.int64(_D0), lane)
-        cot, scattering, loss, x, y = _get5(s, np.int64(_COT), lane)
-        z, variance_u, variance_v, measured, thickness = _get5(s, np.int64(_Z), lane)
-        is_disk = _get(s, np.int64(_IS_DISK), lane) > 0.0
+        d0, tx, ty, curvature, z0 = _get5(s, int64(_D0), lane)
+        cot, scattering, loss, x, y = _get5(s, int64(_COT), lane)
+        z, variance_u, variance_v, measured, thickness = _get5(s, int64(_Z), lane)
+        is_disk = _get(s, int64(_IS_DISK), lane) > 0.0
 
         hit_ahead, hit_left = x * tx + y * ty, y * tx - x * ty - d0
         to_barrel = elementary.arctan2(curvature * hit_ahead, 1.0 - curvature * hit_left) / curvature
@@ -123,7 +123,7 @@ def _filter_node(s: Array, radiation: float) -> None:
             -radial * per_normal if is_disk else 1.0,
         )
         along, across, _ = perigee.displacements(d0, curvature, length)
-        state, covariance = _get5(s, np.int64(_STATE), lane), _get_covariance(s, lane)
+        state, covariance = _get5(s, int64(_STATE), lane), _get_covariance(s, lane)
         residual_u, residual_v = (
             u[0] * miss_t + u[1] * miss_n + u[2] * miss_z,
             v[0] * miss_t + v[1] * miss_n + v[2] * miss_z,
@@ -141,14 +141,14 @@ def _filter_node(s: Array, radiation: float) -> None:
         bend = (sagging, -ahead, 1.0, cot * (lagging + d0 * ahead), 0.0)
         tilt = plus((0.0, 0.0, 0.0, -length, 1.0), curvature * cot / secant2, bend)
         crossed = thickness * min(math.sqrt(secant2) * abs(per_normal), 10.0)
-        kink2 = scattering * crossed * _get(s, np.int64(_HIGHLAND), lane) * secant2
+        kink2 = scattering * crossed * _get(s, int64(_HIGHLAND), lane) * secant2
         covariance = plus_outer(plus_outer(covariance, kink2, turn), kink2 * secant2, tilt)
         covariance = plus_outer(covariance, curvature**2 * (radiation * crossed + (0.2 * loss * crossed) ** 2), bend)
-        _put5(s, np.int64(_STATE), lane, plus(state, -curvature * loss * crossed, bend))
-        _put5(s, np.int64(_COVARIANCE), lane, covariance[:5])
-        _put5(s, np.int64(_COVARIANCE + 5), lane, covariance[5:10])
-        _put5(s, np.int64(_COVARIANCE + 10), lane, covariance[10:])
-        _put(s, np.int64(_CHI2), lane, _get(s, np.int64(_CHI2), lane) + chi2_u + chi2_v)
+        _put5(s, int64(_STATE), lane, plus(state, -curvature * loss * crossed, bend))
+        _put5(s, int64(_COVARIANCE), lane, covariance[:5])
+        _put5(s, int64(_COVARIANCE + 5), lane, covariance[5:10])
+        _put5(s, int64(_COVARIANCE + 10), lane, covariance[10:])
+        _put(s, int64(_CHI2), lane, _get(s, int64(_CHI2), lane) + chi2_u + chi2_v)
 
 
 @inline
@@ -189,23 +189,23 @@ def _start(scratch: Array, lane: int, nodes: Array, field: float) -> int:
     p2 = (BENDING * field / at[6]) ** 2 * (1.0 + at[5] * at[5])
     for row in range(_CHI2 + 1):
         _put(scratch, row, lane, 0.0)
-    _put5(scratch, np.int64(_COVARIANCE), lane, _PRIOR)
-    _put5(scratch, np.int64(_D0), lane, (d0, at[3], at[4], at[6], at[2]))
+    _put5(scratch, int64(_COVARIANCE), lane, _PRIOR)
+    _put5(scratch, int64(_D0), lane, (d0, at[3], at[4], at[6], at[2]))
     loss = ionisation_loss(1.0, p2, PION_MASS) / math.sqrt(p2)
-    _put5(scratch, np.int64(_COT), lane, (at[5], scattering_variance(1.0, p2, PION_MASS), loss, 0.0, 0.0))
+    _put5(scratch, int64(_COT), lane, (at[5], scattering_variance(1.0, p2, PION_MASS), loss, 0.0, 0.0))
     return n_hits
 
 
 @step
 def _finish(scratch: Array, lane: int, track: Row, n_hits: int, field: float) -> None:
-    state = _get5(scratch, np.int64(_STATE), lane)
-    d0, tx, ty, curvature, z0 = _get5(scratch, np.int64(_D0), lane)
-    curvature, cot_theta = _away_from_zero(curvature + state[2]), _get(scratch, np.int64(_COT), lane) + state[4]
+    state = _get5(scratch, int64(_STATE), lane)
+    d0, tx, ty, curvature, z0 = _get5(scratch, int64(_D0), lane)
+    curvature, cot_theta = _away_from_zero(curvature + state[2]), _get(scratch, int64(_COT), lane) + state[4]
     track.d0, track.z0, track.curvature, track.cot_theta = d0 + state[0], z0 + state[3], curvature, cot_theta
     sin = state[1] * (1.0 + state[1] ** 2 / 3.0)
     track.phi = elementary.arctan2(ty + sin * tx, tx - sin * ty)
     track.pt, track.eta = BENDING * field / abs(curvature), elementary.arcsinh(cot_theta)
-    track.charge, track.chi2 = -1 if curvature > 0.0 else 1, _get(scratch, np.int64(_CHI2), lane) / (2 * n_hits - 5)
+    track.charge, track.chi2 = -1 if curvature > 0.0 else 1, _get(scratch, int64(_CHI2), lane) / (2 * n_hits - 5)
     perigee.set_covariance(track, _get_covariance(scratch, lane))
 
 
@@ -229,14 +229,14 @@ def fit_tracks(
                 measured = 1.0 if live & (node.hit >= 0) else 0.0
                 _put5(
                     scratch,
-                    np.int64(_X),
+                    int64(_X),
                     lane,
                     (1.0 * node.x, 1.0 * node.y, 1.0 * node.z, 1.0 * node.error_u**2, 1.0 * node.error_v**2),
                 )
-                _put(scratch, np.int64(_MEASURED), lane, measured)
-                _put(scratch, np.int64(_THICKNESS), lane, 1.0 * node.thickness if live else 0.0)
-                _put(scratch, np.int64(_IS_DISK), lane, 1.0 * node.is_disk)
-                _put(scratch, np.int64(_HIGHLAND), lane, surfaces[node.surface].highland)
+                _put(scratch, int64(_MEASURED), lane, measured)
+                _put(scratch, int64(_THICKNESS), lane, 1.0 * node.thickness if live else 0.0)
+                _put(scratch, int64(_IS_DISK), lane, 1.0 * node.is_disk)
+                _put(scratch, int64(_HIGHLAND), lane, surfaces[node.surface].highland)
             _filter_node(scratch, radiation)
         for lane, i in enumerate(block):
             _finish(scratch, lane, tracks[i], n_hits[lane], field)

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from tagbed.core import elementary, helix, kinematics
-from tagbed.core.compile import inline, kernel, step
+from tagbed.core.compile import boolean, inline, kernel, step
 from tagbed.core.helix import Path
 from tagbed.core.tables import Array, Row, Table
 from tagbed.detector import cell_grid
@@ -113,13 +113,13 @@ def _electron_energy(track: Row, path: Path, eta: float, phi: float, energies: A
         cell_grid.locate(em_grid, max(eta, photon_eta) + 0.2 * size, phi)[0],
     )
     column = cell_grid.locate(em_grid, eta, phi)[1] - direction * beyond
-    energy = _shower_energy(energies, em_grid, rows, column, count, direction, np.bool_(False))
+    energy = _shower_energy(energies, em_grid, rows, column, count, direction, boolean(False))
     hadronic = energies[cell_grid.cell_at(hadron_grid, *cell_grid.locate(hadron_grid, eta, phi))]
     highest = math.inf if hadronic == 0.0 and energy > 15.0 else _E_OVER_P[1]  # early radiation lowers p
     lowest = _E_OVER_P[0] - 2.0 * min(perigee.pt_error(track) / track.pt, 0.2)
     if not (lowest * p < energy < highest * p and hadronic < _MAX_HADRONIC_SHARE * energy):
         return 0.0
-    return _shower_energy(energies, em_grid, rows, column, count, direction, np.bool_(True))
+    return _shower_energy(energies, em_grid, rows, column, count, direction, boolean(True))
 
 
 @inline

@@ -15,7 +15,7 @@ import numpy as np
 
 from tagbed.core import kinematics
 from tagbed.core.clustering import CAMBRIDGE_AACHEN, KT, merge_tree, put_vector, vector_at
-from tagbed.core.compile import kernel
+from tagbed.core.compile import int64, kernel
 from tagbed.core.schema.collections import FAT_JETS, SUBJETS
 from tagbed.core.schema.objects import JETS
 from tagbed.core.tables import Array, Table
@@ -31,17 +31,17 @@ _CONVERGED, _MAX_STEPS = 1e-4, 1000
 @kernel
 def pruned_mass(momenta: Array, jet_mass_over_pt: float) -> float:
     """With mergers vetoed beyond half the jet's opening angle 2 m / pT."""
-    nodes, _ = merge_tree(momenta, _ALL, np.int64(CAMBRIDGE_AACHEN), _Z_CUT, jet_mass_over_pt)
+    nodes, _ = merge_tree(momenta, _ALL, int64(CAMBRIDGE_AACHEN), _Z_CUT, jet_mass_over_pt)
     return kinematics.mass(vector_at(nodes, len(nodes) - 1))
 
 
 @kernel
 def soft_drop(momenta: Array) -> tuple[Array, Array]:
     """The two branches at which it stops, the harder first, and each input's branch or -1. There may be no branches."""
-    nodes, child = merge_tree(momenta, _ALL, np.int64(CAMBRIDGE_AACHEN), 0.0, 0.0)
+    nodes, child = merge_tree(momenta, _ALL, int64(CAMBRIDGE_AACHEN), 0.0, 0.0)
     parents, branch_of, branches = np.full((len(nodes), 2), -1), np.full(len(nodes), -1), np.empty((2, 4))
     for node in range(len(nodes) - 1):
-        parents[child[node], np.int64(parents[child[node], 0] >= 0)] = node
+        parents[child[node], int64(parents[child[node], 0] >= 0)] = node
     node = len(nodes) - 1
     while node >= len(momenta):
         harder, softer = parents[node, 0], parents[node, 1]
@@ -88,7 +88,7 @@ def _minimise(points: Array, axes: Array) -> float:
 @kernel
 def subjettiness(momenta: Array, radius: float) -> tuple[Array, Array]:
     """tau_1 to tau_3, and the axes of tau_2 as rows of (y, phi, pT). Fewer than N + 1 inputs have tau_N = 0."""
-    nodes, child = merge_tree(momenta, _ALL, np.int64(KT), 0.0, 0.0)
+    nodes, child = merge_tree(momenta, _ALL, int64(KT), 0.0, 0.0)
     points, taus, two_axes, pt = np.empty((3, len(nodes))), np.zeros(3), np.zeros((2, 3)), 0.0
     for node in range(len(nodes)):
         p = vector_at(nodes, node)
@@ -122,7 +122,7 @@ def _describe(
                     source[n], n = i, n + 1
             jet.pruned_mass = pruned_mass(own[: jet.n_constituents], np.float64(jet.mass / jet.pt))
             taus, axes = subjettiness(own[: jet.n_constituents], radius)
-            first = np.int64(axes[1, 2] > axes[0, 2])
+            first = int64(axes[1, 2] > axes[0, 2])
             jet.tau1, jet.tau2, jet.tau3 = taus[0], taus[1], taus[2]
             jet.axis1_eta, jet.axis1_phi = axes[first, 0], axes[first, 1]
             jet.axis2_eta, jet.axis2_phi = axes[1 - first, 0], axes[1 - first, 1]

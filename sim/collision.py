@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tagbed.core.compile import inline, kernel
+from tagbed.core.compile import boolean, inline, kernel
 from tagbed.core.random import Key, stream, subkey, uniform
 from tagbed.core.tables import Array, Row
 from tagbed.sim.filters import has_heavy_hadron, has_leptons, partons_may_pass
@@ -31,15 +31,15 @@ def _decay_filtered(event: Row, model: Row, filters: Row, key: Key) -> float:
     if filters.leptons > 0 or filters.muons > 0:
         _copy_weights(event.weights, event.kept_weights)
         for attempt in range(filters.muon_tries - 1, -1, -1):
-            decay_particles(event, model, stream(subkey(key, attempt + 1)), primaries, np.bool_(True))
+            decay_particles(event, model, stream(subkey(key, attempt + 1)), primaries, boolean(True))
             if has_leptons(event.rows[: event.n_rows], filters):
                 passed, chosen = passed + 1, attempt
             event.n_rows = primaries
         if passed == 0:
             return 0.0
         _copy_weights(event.kept_weights, event.weights)
-    decay_particles(event, model, stream(subkey(key, chosen + 1)), primaries, np.bool_(True))
-    decay_particles(event, model, stream(subkey(key, 0)), primaries, np.bool_(False))
+    decay_particles(event, model, stream(subkey(key, chosen + 1)), primaries, boolean(True))
+    decay_particles(event, model, stream(subkey(key, 0)), primaries, boolean(False))
     return float(passed / filters.muon_tries) if passed else 1.0
 
 

@@ -48,7 +48,8 @@ def _complete(batch: Batch, keys: Array, settings: GeneratorSettings, power: boo
     filters = _filters(settings)
     counts, factors = np.zeros(len(keys), np.int64), np.zeros(len(keys))
     weights = np.ones((len(keys), len(VARIATIONS), 2), np.float32)
-    partons, parts, done = batch["partons"], [], 0
+    parts: list[Array] = []
+    partons, done = batch["partons"], 0
     while done < len(keys) or not parts:
         rows, rest = np.empty(MAX_ROWS + _ROWS_PER_EVENT * (len(keys) - done), PARTICLES.dtype), slice(done, None)
         inputs = (partons.rows, partons.offsets[rest], power, keys[rest])

@@ -2,9 +2,7 @@
 
 import math
 
-import numpy as np
-
-from tagbed.core.compile import inline, step
+from tagbed.core.compile import inline, int64, step
 from tagbed.core.kinematics import (
     Momentum,
     add,
@@ -75,7 +73,7 @@ def put_on_shell(event: Row, first: int, total: Momentum) -> bool:
 @inline
 def _colour(source: Row, side: int) -> int:
     """The colour (side 0) or anticolour line of a parton, seen as outgoing."""
-    return np.int64(source.colour if (side == 0) == (source.status > 0) else source.anticolour)  # type: ignore[return-value]
+    return int64(source.colour if (side == 0) == (source.status > 0) else source.anticolour)
 
 
 @step
@@ -117,7 +115,7 @@ def _load(event: Row, model: Row, hard: Array, mother: int) -> None:
         for k in range(2):
             energy = 0.5 * (total[0] + (1 - 2 * k) * total[3])
             p = (energy, 0.0, 0.0, (1 - 2 * k) * energy)
-            parton = event.partons[add_parton(event, np.int64(hard[k].pdg_id), p, 0.0, np.int64(-1), system)]
+            parton = event.partons[add_parton(event, int64(hard[k].pdg_id), p, 0.0, int64(-1), system)]
             parton.incoming, parton.source = True, k
             record(event, parton, HARD_INCOMING)
             if not energy < model.beam_energy:
@@ -127,7 +125,7 @@ def _load(event: Row, model: Row, hard: Array, mother: int) -> None:
     first = event.n_partons
     for k in range(2, len(hard)):
         if hard[k].parent == parent:
-            pdg_id = np.int64(hard[k].pdg_id)
+            pdg_id = int64(hard[k].pdg_id)
             p = scale(boost_to_rest(momentum_of(hard[k]), given, mass(given)), mass(total) / mass(given))
             p = boost_from_rest(p, total, mass(total))
             rest_mass = mass(p) if hard[k].status == RESONANCE else light_mass(pdg_id)
@@ -181,6 +179,6 @@ def shower_hard_system(event: Row, model: Row, densities: Array, rng: Stream, ha
         if parton.incoming:
             event.beam_used[i] = parton.energy
         elif parton.active and not _is_light_parton(parton.pdg_id):
-            species = np.int64(model.elementary[parton.pdg_id + 22])
+            species = int64(model.elementary[parton.pdg_id + 22])
             add_particle(event, model, species, parton.row, momentum_of(parton), parton.mass)
             parton.active = False

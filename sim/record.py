@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tagbed.core.compile import inline, step
+from tagbed.core.compile import inline, int64, step
 from tagbed.core.kinematics import Momentum, momentum_of, set_momentum
 from tagbed.core.schema.collision import FINAL, PARTICLES
 from tagbed.core.tables import Row
@@ -117,7 +117,7 @@ def add_row(event: Row, pdg_id: int, status: int, parent: int, p: Momentum) -> i
 def add_particle(event: Row, model: Row, species: int, parent: int, p: Momentum, mass: float) -> int:
     """Append a hadron, lepton or photon, as yet undecayed."""
     kind = model.species[species]
-    index = add_row(event, np.int64(kind.pdg_id), np.int64(FINAL), parent, p)
+    index = add_row(event, int64(kind.pdg_id), int64(FINAL), parent, p)
     event.rows[index].charge = kind.charge
     event.species[index] = species
     event.masses[index] = mass
@@ -145,7 +145,7 @@ def add_parton(event: Row, pdg_id: int, p: Momentum, mass: float, row: int, syst
 @inline
 def record(event: Row, parton: Row, status: int) -> None:
     """Give a parton a row, which its descendants then point to."""
-    parton.row = add_row(event, parton.pdg_id, np.int64(status), parton.row, momentum_of(parton))
+    parton.row = add_row(event, parton.pdg_id, int64(status), parton.row, momentum_of(parton))
 
 
 @inline

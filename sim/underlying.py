@@ -12,9 +12,7 @@ strings that are already there, each to where it adds the least length.
 
 import math
 
-import numpy as np
-
-from tagbed.core.compile import inline, kernel, step
+from tagbed.core.compile import inline, int64, kernel, step
 from tagbed.core.kinematics import Momentum, add, dot, momentum_of, scale, subtract
 from tagbed.core.phase_space import breakup_momentum
 from tagbed.core.random import Stream, normal, uniform
@@ -106,7 +104,7 @@ def _bisect(running_sum: Array, fraction: float) -> int:
 
 @step
 def _add_incoming(event: Row, pdg_id: int, beam: int, energy: float, system: int) -> int:
-    index = add_parton(event, pdg_id, (energy, 0.0, 0.0, (1 - 2 * beam) * energy), 0.0, np.int64(-1), system)
+    index = add_parton(event, pdg_id, (energy, 0.0, 0.0, (1 - 2 * beam) * energy), 0.0, int64(-1), system)
     event.partons[index].incoming = True
     return index
 
@@ -116,8 +114,8 @@ def _connect_scattering(event: Row, rng: Stream, system: int) -> None:
     """Colour flow of gluon exchange: in leading colour one line of each side crosses to the other."""
     for beam in range(2):
         if event.partons[system + beam].pdg_id == GLUON:
-            connect(event, system + 2 + beam, np.int64(0), system + beam)
-        connect(event, system + 2 + beam, np.int64(not 0 < event.partons[system + beam].pdg_id < GLUON), system + beam)
+            connect(event, system + 2 + beam, int64(0), system + beam)
+        connect(event, system + 2 + beam, int64(not 0 < event.partons[system + beam].pdg_id < GLUON), system + beam)
     # Each side is now a singlet of one dipole or two. Pick one of each, and swap their anticolour ends.
     first, second = system + 2 * (uniform(rng) < 0.5), system + 1 + 2 * (uniform(rng) < 0.5)
     if event.partons[first].link[0] < 0:
@@ -125,8 +123,8 @@ def _connect_scattering(event: Row, rng: Stream, system: int) -> None:
     if event.partons[second].link[0] < 0:
         second = event.partons[second].link[1]
     after_first, after_second = event.partons[first].link[0], event.partons[second].link[0]
-    connect(event, first, np.int64(0), after_second)
-    connect(event, second, np.int64(0), after_first)
+    connect(event, first, int64(0), after_second)
+    connect(event, second, int64(0), after_first)
 
 
 @step
@@ -136,7 +134,7 @@ def _reconnect(event: Row, system: int) -> None:
         gluon = event.partons[index]
         if gluon.pdg_id != GLUON:
             continue
-        connect(event, gluon.link[1], np.int64(0), gluon.link[0])
+        connect(event, gluon.link[1], int64(0), gluon.link[0])
         if gluon.incoming:
             gluon.active = False
             continue
@@ -150,7 +148,7 @@ def _reconnect(event: Row, system: int) -> None:
                     length, dipole = dot(p, g) * dot(q, g), dot(p, q)
                     if length * least_mass < least * dipole:
                         best, least, least_mass = i, length, dipole
-        insert(event, index, best, np.int64(0))
+        insert(event, index, best, int64(0))
 
 
 @step
@@ -176,7 +174,7 @@ def _scatter(event: Row, model: Row, densities: Array, rng: Stream, limit: float
         e, sign = max(e3, e4) if beam == 0 else min(e3, e4), 1 - 2 * beam
         p = (0.5 * pt * (e + 1.0 / e), sign * pt * cos, sign * pt * sin, 0.5 * pt * (e - 1.0 / e))
         pdg_id = event.partons[system + beam].pdg_id
-        add_parton(event, pdg_id, p, light_mass(pdg_id), np.int64(-1), system)
+        add_parton(event, pdg_id, p, light_mass(pdg_id), int64(-1), system)
     if event.partons[system + 2].mass + event.partons[system + 3].mass > 0.0:
         total_p = add(momentum_of(event.partons[system]), momentum_of(event.partons[system + 1]))
         if not put_on_shell(event, system + 2, total_p):
@@ -222,10 +220,10 @@ def add_underlying_event(event: Row, model: Row, densities: Array, rng: Stream, 
     """Complete a hard process with this scale, or for 0 make a non-diffractive collision."""
     valence = event.n_partons
     for beam in range(2):
-        quark = _add_incoming(event, np.int64(-_UP), beam, 1.0, valence)
-        connect(event, quark, np.int64(0), _add_incoming(event, np.int64(-_DIQUARK), 1 - beam, 1.0, valence))
+        quark = _add_incoming(event, int64(-_UP), beam, 1.0, valence)
+        connect(event, quark, int64(0), _add_incoming(event, int64(-_DIQUARK), 1 - beam, 1.0, valence))
     soft = hard_scale == 0.0
-    for number in range(_bisect(model.interactions[np.int64(soft)], uniform(rng))):
+    for number in range(_bisect(model.interactions[int64(soft)], uniform(rng))):
         _scatter(event, model, densities, rng, _MAX_PT if soft else hard_scale, number == 0)
     _make_remnants(event, model, rng, valence)
 
@@ -233,17 +231,17 @@ def add_underlying_event(event: Row, model: Row, densities: Array, rng: Stream, 
 @inline
 def _excite(event: Row, rng: Stream, p: Momentum, mass: float, towards: Momentum) -> None:
     """An excited proton as a string. The pomeron, which came from `towards`, has struck a quark or a gluon."""
-    row = add_row(event, np.int64(_EXCITED_PROTON), np.int64(DIFFRACTIVE), np.int64(-1), p)
+    row = add_row(event, int64(_EXCITED_PROTON), int64(DIFFRACTIVE), int64(-1), p)
     axis = spatial_part(towards, p)
     struck = on_shell(scale(axis, 0.5 * mass / math.sqrt(-dot(axis, axis))), p, 0.0)
     rest, system = subtract(p, struck), event.n_partons
     gluon = uniform(rng) * mass > 5.0
     share = uniform(rng) ** 2 if gluon else 0.0
-    add_parton(event, np.int64(_UP), scale(rest, share) if gluon else struck, 0.0, row, system)
-    add_parton(event, np.int64(_DIQUARK), scale(rest, 1.0 - share), 0.0, row, system)
-    connect(event, system, np.int64(0), system + 1)
+    add_parton(event, int64(_UP), scale(rest, share) if gluon else struck, 0.0, row, system)
+    add_parton(event, int64(_DIQUARK), scale(rest, 1.0 - share), 0.0, row, system)
+    connect(event, system, int64(0), system + 1)
     if gluon:
-        insert(event, add_parton(event, np.int64(GLUON), struck, 0.0, row, system), system, np.int64(0))
+        insert(event, add_parton(event, int64(GLUON), struck, 0.0, row, system), system, int64(0))
 
 
 @step
@@ -263,6 +261,6 @@ def add_diffraction(event: Row, model: Row, rng: Stream) -> None:
         mass, sign = backward if beam else forward, 1.0 - 2.0 * beam
         p = (math.sqrt(k * k + mass * mass), sign * px, sign * py, sign * pz)
         if mass == _PROTON_MASS:
-            add_particle(event, model, model.proton, np.int64(-1), p, mass)
+            add_particle(event, model, model.proton, int64(-1), p, mass)
         else:
             _excite(event, rng, p, mass, (1.0, 0.0, 0.0, -sign))

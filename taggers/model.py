@@ -111,8 +111,10 @@ class Model:
             for name in described["parents"]:
                 beside, card = path.with_name(f"{name}.json"), described["training"]["detector"]
                 parents[name] = cls.load(beside if beside.is_file() else shipped / card / beside.name, shipped)
-            parts = (described[name] for name in ("constants", "working_points", "training"))
-            model = cls(described["algorithm"], graph.read_bytes() if graph.is_file() else b"", *parts, parents)
+            parts = {name: described[name] for name in ("constants", "working_points", "training")}
+            model = cls(
+                described["algorithm"], graph.read_bytes() if graph.is_file() else b"", parents=parents, **parts
+            )
             fingerprint = described["fingerprint"]
         except KeyError as error:
             raise InputError(f"{path} was not written by `tagbed train`: it lacks {error}") from None

@@ -276,7 +276,7 @@ class Likelihood:
 def _by_bin(factors: Array, nominal: Array) -> tuple[Array, Array]:
     terms, width = nominal.shape[-1], factors.shape[-1]
     factors = np.broadcast_to(factors, (*nominal.shape, width)).reshape(-1, terms, width)
-    return np.require(factors, np.int64, "CW"), np.require(nominal.reshape(-1, terms), float, "CW")
+    return np.require(factors, np.int64, ["C", "W"]), np.require(nominal.reshape(-1, terms), float, ["C", "W"])
 
 
 @kernel

@@ -46,7 +46,7 @@ def newton(likelihood: Likelihood) -> Minimum:
         step = np.where(straight, np.where(gradient > 0, lower, upper) - x, step)
         distance = -gradient @ step / 2
         if distance < _CLOSE:
-            return Minimum(np.clip(x + step, lower, upper), nll - distance, True)
+            return Minimum(np.clip(x + step, lower, upper), float(nll - distance), True)
         for _ in range(_HALVINGS):
             trial = np.clip(x + step, lower, upper)
             found = likelihood.derivatives(trial)

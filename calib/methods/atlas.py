@@ -57,7 +57,7 @@ def threshold(axis: Axis) -> float:
 def for_track_jets(method: Method) -> Method:
     """Section 2: the same method from 10 GeV. The calorimeter's energy sources do not apply."""
     variant = against(method, TRACK_JET_BINS, method.name)
-    variant.sources = [s for s in method.sources if s.name not in ("jes", "jer", "unclustered_energy")]
+    vars(variant)["sources"] = [s for s in method.sources if s.name not in ("jes", "jer", "unclustered_energy")]
     return variant
 
 

@@ -9,9 +9,8 @@ normalised to the data and the other flavours are subtracted:
 Each needs the other, so both are iterated. The assumption: the simulation knows the probes' flavours.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -96,7 +95,7 @@ class IterativeFit:
         systematics.InputFactor("c", 0.1),
     )
     recipe = recipes.DILEPTON
-    breaking: str | Mapping[str, Any] = recipes.MORE_LIGHT_JETS
+    breaking = recipes.MORE_LIGHT_JETS
 
     def __init__(self, flavour: str = "b") -> None:
         self.flavour = choose("flavour for iterative_fit", flavour, ("b", "light"))

@@ -5,7 +5,7 @@ the jets that pass and that fail a working point are fitted, with the b-jet effi
 The assumption: the simulation knows the share of b jets at each output of the BDT.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -81,7 +81,7 @@ class Kin(CountsProbes):
         systematics.Absent("lepton_efficiency"),
     )
     recipe = recipes.DILEPTON
-    breaking: str | Mapping[str, Any] = recipes.MORE_LIGHT_JETS
+    breaking = recipes.MORE_LIGHT_JETS
 
     def selection(self, simulation: Simulation, tagger: Scorer) -> Selection:
         jets = _jets(simulation.tables)

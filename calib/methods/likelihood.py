@@ -11,7 +11,6 @@ the flavours of the jets, and given their flavours and bins the jets are tagged 
 from collections.abc import Mapping
 from functools import cache, partial
 from itertools import combinations_with_replacement, product
-from typing import Any
 
 import numpy as np
 
@@ -119,7 +118,7 @@ class CombinatorialLikelihood(CountsProbes):
     axis = atlas.PT_BINS
     sources = (*atlas.SOURCES, systematics.NonClosure())
     recipe = recipes.DILEPTON
-    breaking: str | Mapping[str, Any] = recipes.MORE_LIGHT_JETS
+    breaking = recipes.MORE_LIGHT_JETS
 
     bdt_efficiency = 0.8  # for events with two b jets
 

@@ -13,7 +13,10 @@ TABLES = ("jets", "electrons", "muons", "met")
 # Soft jets from radiation and pileup rise above the thresholds, so the data have more light jets than simulated.
 MORE_LIGHT_JETS = {"conditions.jet_energy_scale": 1.6}
 
-_ALTERNATIVES = {"hadronisation": {"generator.tune": "alternative"}, "top_mass": {"generator.top_mass": 173.5}}
+_ALTERNATIVES: dict[str, dict[str, Any]] = {
+    "hadronisation": {"generator.tune": "alternative"},
+    "top_mass": {"generator.top_mass": 173.5},
+}
 
 
 def _leptons(decays: str, count: int, pt_min: float, **generator: Any) -> dict[str, Any]:

@@ -6,9 +6,7 @@ fitted for the yields of b and other probes and for the b-jet efficiency. The as
 shapes of those distributions. It need not know the share of b jets.
 """
 
-from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -50,7 +48,7 @@ class SingleLeptonTagAndProbe(CountsProbes):
         systematics.Absent("multijet_template"),
     )
     recipe = recipes.SINGLE_LEPTON
-    breaking: str | Mapping[str, Any] = recipes.MORE_LIGHT_JETS
+    breaking = recipes.MORE_LIGHT_JETS
 
     free_fractions = True
 

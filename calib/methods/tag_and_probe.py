@@ -9,9 +9,7 @@ which is solved for eff_b. The assumption: the simulation knows the probes' b fr
 light and charm scale factors, the tag rate eff_j of the others.
 """
 
-from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -48,7 +46,7 @@ class TagAndProbe(CountsProbes):
     axis = atlas.PT_BINS
     sources = atlas.SOURCES
     recipe = recipes.E_MU
-    breaking: str | Mapping[str, Any] = recipes.MORE_LIGHT_JETS
+    breaking = recipes.MORE_LIGHT_JETS
 
     tag_efficiency = 0.85
     bdt_efficiency = 0.9  # for events with two b jets

@@ -8,9 +8,7 @@ where f_bb is the share with two b jets. The assumption: the simulation knows f_
 factors, the double tags F_non-b of the other events. In a bin, both jets lie in that bin.
 """
 
-from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -53,7 +51,7 @@ class TagCount(CountsProbes):
         *(systematics.Normalisation(process, 0.3) for process in ("single_top", "diboson")),
     )
     recipe = recipes.DILEPTON
-    breaking: str | Mapping[str, Any] = recipes.MORE_LIGHT_JETS
+    breaking = recipes.MORE_LIGHT_JETS
 
     def selection(self, simulation: Simulation, tagger: Scorer) -> Selection:
         return partial(self._histograms, tagger)

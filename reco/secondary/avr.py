@@ -3,9 +3,7 @@
 The primary vertex takes its tracks first; the rest are fitted again and again, each vertex removing its own.
 """
 
-import numpy as np
-
-from tagbed.core.compile import step
+from tagbed.core.compile import int64, step
 from tagbed.core.tables import Array, Row
 from tagbed.reco import perigee, space
 from tagbed.reco.secondary.vertex import HOT, fit_and_describe, passes_selection, without_used
@@ -13,7 +11,7 @@ from tagbed.reco.vertex_fit import constraint, set_line
 
 _CONE, _MAX_PRIMARY_SHARE, _MIN_SIGNIFICANCE = 0.3, 0.65, 3.0
 # The paper gives no cutoffs. These are tuned to its rates of jets with a vertex.
-_PRIMARY_CUTOFF, _CUTOFF = 1.8, 6.0
+_PRIMARY_CUTOFF, _CUTOFF = 1.5, 6.0
 
 
 @step
@@ -21,7 +19,7 @@ def adaptive_vertices(
     vertices: Array, vertex_of: Array, members: Array, in_jet: Array, tracks: Array, primary: Row
 ) -> int:
     """Fill `vertices`, and `vertex_of` for their tracks. Returns their number."""
-    origin, count, n = space.position_of(primary), np.int64(0), 0
+    origin, count, n = space.position_of(primary), int64(0), 0
     for row in in_jet:
         if row.selected and row.delta_r < _CONE:
             members[count].track = row.track

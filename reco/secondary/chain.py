@@ -96,8 +96,8 @@ def decay_chain(
         count += track >= 0
     members, links, link_of = members[:count], np.zeros(count, _LINK), np.arange(count)
     origin, n = space.position_of(primary), 0
-    for link in links:
-        link.n_tracks = 1
+    for i in range(count):
+        links[i].n_tracks = 1
     direction = _fit_line(links, link_of, members, tracks, origin, axis, axis)
     while _simplify(links, link_of):
         direction = _fit_line(links, link_of, members, tracks, origin, axis, direction)

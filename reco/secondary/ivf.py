@@ -5,7 +5,7 @@ The paper gives no values for the clustering. Those here are tuned to its rates 
 
 import numpy as np
 
-from tagbed.core.compile import kernel, step
+from tagbed.core.compile import boolean, kernel, step
 from tagbed.core.tables import Array, Row, Table
 from tagbed.core.units import cm, um
 from tagbed.reco import perigee, space
@@ -180,12 +180,12 @@ def _ivf(tracks: Array, offsets: Array, primaries: Array, cuts: Array) -> tuple[
                 alive[i] = (
                     vertices[i].flight2d_significance > cuts[k, 0] and vertices[i].flight3d_significance > cuts[k, 1]
                 )
-            _drop_duplicates(vertices, holds, alive, 0.7, 2.0, np.bool_(False))
+            _drop_duplicates(vertices, holds, alive, 0.7, 2.0, boolean(False))
             for i in range(len(vertices)):
                 if alive[i]:
                     _arbitrate(vertices[i], holds[i], members, lines, own, primary)
                     alive[i] = vertices[i].n_tracks >= 2
-            _drop_duplicates(vertices, holds, alive, 0.2, 10.0, np.bool_(True))
+            _drop_duplicates(vertices, holds, alive, 0.2, 10.0, boolean(True))
             for i in range(len(vertices)):
                 if alive[i] and passes_selection(vertices[i], _MAX_PRIMARY_SHARE, cuts[k, 2]) and 2 * n + 2 <= len(own):
                     rows[k, starts[k, event] + n] = vertices[i]

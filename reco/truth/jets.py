@@ -4,7 +4,7 @@ import numpy as np
 
 from tagbed.core import kinematics
 from tagbed.core.clustering import ANTI_KT, GHOST_SCALE, cluster, put_vector, vector_at
-from tagbed.core.compile import inline, kernel
+from tagbed.core.compile import inline, int64, kernel
 from tagbed.core.schema.collision import DECAYED, FINAL
 from tagbed.core.schema.objects import TRUTH_JETS
 from tagbed.core.species import heavy_flavour, is_neutrino
@@ -51,7 +51,7 @@ def _truth_jets(particles: Array, offsets: Array, radius: float, pt_min: float) 
                 put_vector(momenta, n, kinematics.scale(kinematics.momentum_of(own[i]), size))
                 ghost_flavour[n] = flavours[i]
                 n += 1
-        jets, jet_of = cluster(momenta[:n], radius, np.int64(ANTI_KT), pt_min)
+        jets, jet_of = cluster(momenta[:n], radius, int64(ANTI_KT), pt_min)
         for jet in range(len(jets)):
             kinematics.set_four_vector(rows[starts[event] + jet], vector_at(jets, jet))
         for i in range(n):

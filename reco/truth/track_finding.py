@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from tagbed.core import helix
-from tagbed.core.compile import inline, kernel, step
+from tagbed.core.compile import inline, int64, kernel, step
 from tagbed.core.helix import Path
 from tagbed.core.random import normal, stream, subkey, uniform
 from tagbed.core.tables import Array, Batch, Row
@@ -66,7 +66,7 @@ def _own_nodes(nodes: Array, path: Path, crossings: Array, surfaces: Array) -> i
             reach = helix.reach_to_radius(start, surface.position) if abs(d0) < 0.8 * surface.position else math.inf
             if reach < math.inf:
                 at = helix.moved(start, reach, helix.length_of(start, reach))
-                _set_node(nodes[n], index, surface, at[0], at[1], at[2], np.int64(-1))
+                _set_node(nodes[n], index, surface, at[0], at[1], at[2], int64(-1))
                 n += abs(at[2]) < surface.high
     last = 0
     for crossing in crossings:
@@ -75,7 +75,7 @@ def _own_nodes(nodes: Array, path: Path, crossings: Array, surfaces: Array) -> i
         if abs(crossing.slope_u) > _STEEPEST * outward:
             break
         x, y, z = np.float64(crossing.x), np.float64(crossing.y), np.float64(crossing.z)
-        _set_node(nodes[n], np.int64(crossing.surface), surface, x, y, z, np.int64(crossing.hit))
+        _set_node(nodes[n], int64(crossing.surface), surface, x, y, z, int64(crossing.hit))
         n += 1
         last = n if crossing.hit >= 0 else last
     return last
@@ -95,7 +95,7 @@ def _choose_hits(
     secant2, outer, wrong = 1.0 + cot * cot, nodes[len(nodes) - 1], 0
     kink2 = scattering_variance(math.sqrt(secant2), pt * pt * secant2, 0.14) * secant2
     for i in range(len(nodes) - 1, -1, -1):
-        node, surface, chosen = nodes[i], surfaces[nodes[i].surface], np.int64(nodes[i].hit)
+        node, surface, chosen = nodes[i], surfaces[nodes[i].surface], int64(nodes[i].hit)
         if surface.sensor == PIXEL and i < len(nodes) - 1:
             rng = stream(subkey(subkey(trajectory.key, _FINDING_STREAM), node.surface))
             drift2 = kink2 * outer.thickness * ((outer.x - node.x) ** 2 + (outer.y - node.y) ** 2)
@@ -104,13 +104,13 @@ def _choose_hits(
             x, y, z = np.float64(node.x), np.float64(node.y), np.float64(node.z)
             road = (_ROAD * width_u, _ROAD * width_v)
             other, _ = nearest_hit(
-                grid, np.int64(node.surface), surface, (x, y, z), (2.0 * road[0], 2.0 * road[1]), chosen
+                grid, int64(node.surface), surface, (x, y, z), (2.0 * road[0], 2.0 * road[1]), chosen
             )
             if other >= 0:
                 du, dv = width_u * normal(rng) / math.sqrt(x * x + y * y), width_v * normal(rng)
                 scale, dz = (1.0 + dv / math.sqrt(x * x + y * y), 0.0) if surface.is_disk else (1.0, dv)
                 predicted = (scale * (x - du * y), scale * (y + du * x), z + dz)
-                other, _ = nearest_hit(grid, np.int64(node.surface), surface, predicted, road, np.int64(-1))
+                other, _ = nearest_hit(grid, int64(node.surface), surface, predicted, road, int64(-1))
                 if other >= 0 and other != chosen:
                     chosen, wrong = other, wrong + 1
         if chosen >= 0:
@@ -131,9 +131,7 @@ def _fake(
             if taken == 0:
                 point = (np.float64(node.x), np.float64(node.y), np.float64(node.z))
                 surface = surfaces[node.surface]
-                other, _ = nearest_hit(
-                    grid, np.int64(node.surface), surface, point, (road, _FAKE_ROAD_V), np.int64(node.hit)
-                )
+                other, _ = nearest_hit(grid, int64(node.surface), surface, point, (road, _FAKE_ROAD_V), int64(node.hit))
                 if other < 0:
                     return 0
                 _take_hit(fake[i], hits, other)

@@ -19,7 +19,7 @@ from tagbed.study import Study
 Columns = Mapping[str, Array]
 Findings = Iterator[Check | Plot]
 
-EVENTS = {"quick": 8000, "standard": 60_000, "full": 500_000}
+EVENTS = {"quick": 16_000, "standard": 60_000, "full": 500_000}
 
 # Impact-parameter resolutions in um, from arXiv:1405.6569, figure 15, as digitised in Delphes's trackResolutionCMS.tcl.
 # The bins are that table's, but the last, which is widened from 90-110 GeV to hold enough tracks.
@@ -80,7 +80,9 @@ def impact_parameters(cms: Columns, atlas: Columns) -> Findings:
         plot, axes = plots.new(name, caption, xlabel=r"Track $p_T$ [GeV]", ylabel=f"${name[0]}_0$ resolution [µm]")
         for etas, published, colour in zip(TRACK_ETA, table, plots.COLOURS.values(), strict=True):
             curve, label = resolution_curve(cms, name, etas), f"{etas[0]:g} < |eta| < {etas[1]:g}"
-            axes.errorbar(*curve.T, fmt="o", color=colour, label=label.replace("eta", r"$\eta$"))
+            axes.errorbar(
+                curve[:, 0], curve[:, 1], curve[:, 2], fmt="o", color=colour, label=label.replace("eta", r"$\eta$")
+            )
             axes.plot(curve[:, 0], published, color=colour)
             for (low, high), (_, value, error), expected in zip(TRACK_PT, curve, published, strict=True):
                 yield Check(f"{name} resolution [um], {label}, pT {low}-{high}", value, error, expected, expected / 4)
@@ -89,8 +91,8 @@ def impact_parameters(cms: Columns, atlas: Columns) -> Findings:
         axes.legend()
         yield plot
         yield Check(f"{name} pull width", *width(cms[f"{name}_pull"]), 1.0, 0.05)
-    soft = [tuple(resolution_curve(side, "d0", TRACK_ETA[0])[1, 1:]) for side in (atlas, cms)]
-    yield Check.below("ATLAS over CMS d0 resolution at 1 GeV", *soft)
+    better, worse = (resolution_curve(side, "d0", TRACK_ETA[0])[1, 1:] for side in (atlas, cms))
+    yield Check.below("ATLAS over CMS d0 resolution at 1 GeV", better, worse)
     value, error = width(100 * cms["pt_residual"][(cms["pt"] > 1) & (cms["pt"] < 10) & (cms["eta"] < 1.4)])
     yield Check("pT resolution [%], 1-10 GeV, |eta| < 1.4", value, error, CMS_PT_RESOLUTION, CMS_PT_RESOLUTION / 3)
 
@@ -189,7 +191,8 @@ def jet_cores(cards: Mapping[str, Columns]) -> Findings:
     for card, particles in cards.items():
         place = np.digitize(particles["distance"], CORE_EDGES)
         rates = [percent(particles["found"][place == k]) for k in range(1, len(CORE_EDGES))]
-        axes.errorbar([np.sqrt(a * b) for a, b in pairwise(CORE_EDGES)], *np.array(rates).T, fmt="o-", label=card)
+        values, errors = np.array(rates).T
+        axes.errorbar([np.sqrt(a * b) for a, b in pairwise(CORE_EDGES)], values, errors, fmt="o-", label=card)
         yield Check.below(f"track efficiency, core over edge of TeV jets, {card}", rates[0], rates[-2])
     axes.set(xscale="log")
     axes.legend()
@@ -199,7 +202,8 @@ def jet_cores(cards: Mapping[str, Columns]) -> Findings:
 def fakes(is_fake: Mapping[int, Array]) -> Findings:
     plot, axes = plots.new("fakes", "Fake tracks in ttbar, CMS card.", xlabel="Mean pileup", ylabel="Fake tracks [%]")
     rates = {pileup: percent(own) for pileup, own in is_fake.items()}
-    axes.errorbar(list(rates), *np.array(list(rates.values())).T, fmt="o-", color="black")
+    values, errors = np.array(list(rates.values())).T
+    axes.errorbar(list(rates), values, errors, fmt="o-", color="black")
     axes.set(ylim=(0, None))
     yield plot
     yield Check.below("fake rate at pileup 25 over that at 200", rates[25], rates[200])

@@ -113,7 +113,8 @@ def _overview(checks: Mapping[str, list[Check]]) -> plots.Plot:
 
 def run(study: Study) -> Result:
     checks: dict[str, list[Check]] = {}
-    shares, figures, pages = [], {}, []
+    figures: dict[str, float] = {}
+    shares, pages = [], []
     for label, file in (("core", CORE), ("wide", WIDE)):
         close = []
         for sample, theirs in references(file).items():

@@ -64,10 +64,9 @@ def cms_table(ttbar: Scored, pythia: Scored | None) -> Findings:
     )
     caption = "b efficiency in ttbar at the paper's light rates. Bars: CMS-BTV-16-002, table 2."
     plot, axes = plots.new("cms_table", caption, xlabel="", ylabel="b-jet efficiency [%]")
-    medium = {}
     for k, (name, published) in enumerate(CMS_B.items()):
         for (point, tolerance), (expected, light), place in zip(
-            POINTS.items(), published, 4 * k + np.arange(3), strict=True
+            POINTS.items(), published, range(4 * k, 4 * k + 3), strict=True
         ):
             ours = ttbar.at(name, "b", "light", light / 100)
             yield Check(f"{name} {point}: b efficiency [%]", 100 * ours.value, 100 * ours.error, expected, tolerance)
@@ -80,15 +79,15 @@ def cms_table(ttbar: Scored, pythia: Scored | None) -> Findings:
                     (f"pythia_{name}_{point}_b{suffix}", v) for suffix, v in zip(("", "_error"), other, strict=True)
                 )
                 axes.plot(place, 100 * other.value, "rx", label="on Pythia" if place == 0 else None)
-        medium[name], charm = (ttbar.at(name, kind, "light", published[1][1] / 100) for kind in ("b", "c"))
+        charm = ttbar.at(name, "c", "light", published[1][1] / 100)
         yield Check.between(f"{name} M: charm rate [%]", 100 * charm.value, 100 * charm.error, 8, 17)
     axes.set(xticks=4 * np.arange(len(CMS_B)) + 1, xticklabels=list(CMS_B), ylim=(0, 105))
     axes.tick_params(axis="x", which="both", length=0)
     axes.legend(ncols=3, loc="upper center", fontsize="small")
     yield plot
     for weaker, stronger in (("jp", "csvv2"), ("csvv2", "deepcsv")):
-        pair = (ttbar.at(name, "b", "light", 0.01) for name in (weaker, stronger))
-        yield Check.below(f"b efficiency at 1% light, {weaker} over {stronger}", *pair, errors=0)
+        small, large = (ttbar.at(name, "b", "light", 0.01) for name in (weaker, stronger))
+        yield Check.below(f"b efficiency at 1% light, {weaker} over {stronger}", small, large, errors=0)
     for kind, factor in (("light", 2.0), ("c", 1.5)):
         new, old = (ttbar.at(name, kind, "b", 0.7) for name in ("transformer", "deepcsv"))
         ratio, error = new.value / old.value, np.hypot(new.error / new.value, old.error / old.value)

@@ -6,9 +6,7 @@ Products fill flat phase space, but for three cases. Semileptonic and leptonic d
 
 import math
 
-import numpy as np
-
-from tagbed.core.compile import inline, step
+from tagbed.core.compile import inline, int64, step
 from tagbed.core.kinematics import Momentum, boost_from_rest, dot, momentum_of, pt, set_momentum, subtract
 from tagbed.core.phase_space import breakup_momentum, isotropic, two_body
 from tagbed.core.random import Stream, exponential, poisson, uniform
@@ -171,5 +169,5 @@ def decay_particles(event: Row, model: Row, rng: Stream, primaries: int, heavy: 
         if species >= 0:
             kind = model.species[species]
             if kind.first_channel >= 0 and (index >= primaries or kind.heavy == heavy):
-                _decay(event, model, rng, np.int64(index))
+                _decay(event, model, rng, int64(index))
         index = start if index == primaries - 1 else index + 1

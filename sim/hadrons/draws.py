@@ -2,9 +2,7 @@
 
 import math
 
-import numpy as np
-
-from tagbed.core.compile import inline, step
+from tagbed.core.compile import inline, int64, step
 from tagbed.core.random import Stream, uniform
 from tagbed.core.tables import Row
 
@@ -16,7 +14,7 @@ def draw_break(model: Row, rng: Stream, flavour: int) -> tuple[int, int]:
     while model.breaks[flavour, i].running_sum < pick:
         i += 1
     outcome = model.breaks[flavour, i]
-    return np.int64(outcome.species), np.int64(outcome.flavour)  # type: ignore[return-value]
+    return int64(outcome.species), int64(outcome.flavour)
 
 
 @step
@@ -25,7 +23,7 @@ def draw_hadron(model: Row, rng: Stream, first: int, second: int) -> int:
     pick, i = uniform(rng), 0
     while model.hadrons[first, second, i].running_sum < pick:
         i += 1
-    return np.int64(model.hadrons[first, second, i].species)  # type: ignore[return-value]
+    return int64(model.hadrons[first, second, i].species)
 
 
 @inline

@@ -14,9 +14,7 @@ The last two hadrons share what remains, so each string conserves four-momentum.
 
 import math
 
-import numpy as np
-
-from tagbed.core.compile import inline, step
+from tagbed.core.compile import inline, int64, step
 from tagbed.core.kinematics import (
     Momentum,
     add,
@@ -167,7 +165,7 @@ def _fragment(event: Row, model: Row, rng: Stream, quark: int) -> None:
         first, second = model.flavours[event.ends[0].flavour], model.flavours[event.ends[1].flavour]
         if dot(rest, rest) < (first.lightest + second.lightest + stop) ** 2:
             break
-        side = np.int64(uniform(rng) < 0.5 if first.heavy == second.heavy else second.heavy > first.heavy)
+        side = int64(uniform(rng) < 0.5 if first.heavy == second.heavy else second.heavy > first.heavy)
         species, hadron_mass, p = _try_step(event, model, rng, side, length)
         after, remaining = event.ends[2], subtract(rest, p)
         least = (
@@ -216,7 +214,7 @@ def hadronise(event: Row, model: Row, rng: Stream) -> None:
                 set_momentum(parton, half)
                 parton.pdg_id = 1 + (uniform(rng) < 0.5)
                 antiquark = add_parton(event, -parton.pdg_id, half, 0.0, parton.row, parton.system)
-                connect(event, antiquark, np.int64(1), parton.link[1])
+                connect(event, antiquark, int64(1), parton.link[1])
                 parton.link[1] = -1
             if parton.link[1] < 0:
                 _fragment(event, model, rng, i)

@@ -72,7 +72,7 @@ class Channel(NamedTuple):
 
 
 def _code(name: str) -> int:
-    return int(EvtGenName2PDGIDBiMap[name])  # type: ignore[index]
+    return int(EvtGenName2PDGIDBiMap[name])
 
 
 def _mass(pdg_id: int) -> float:
@@ -216,7 +216,8 @@ def hadron_tables(tune: Tune) -> dict[str, Any]:
     codes |= {code for listed in decay_channels().values() for channel in listed for code in channel.products}
     index = {code: i for i, code in enumerate(sorted(codes))}
 
-    species, channels, charm_shifts = [], [], _charm_species_shifts(tune)
+    channels: list[tuple[Any, ...]] = []
+    species, charm_shifts = [], _charm_species_shifts(tune)
     for pdg_id in index:
         unstable = pdg_id in decay_channels()
         species.append(

@@ -12,9 +12,7 @@ where the factor in d is that of the matrix element for H -> g g -> g q q~.
 
 import math
 
-import numpy as np
-
-from tagbed.core.compile import inline, step
+from tagbed.core.compile import inline, int64, step
 from tagbed.core.kinematics import (
     add,
     boost_from_rest,
@@ -165,7 +163,7 @@ def final_branching(
     set_momentum(parton, subtract(mother, emitted))
 
     # Of a quark pair, the emitted one takes over the colour line to the recoiler.
-    pdg_id = np.int64(GLUON) if flavour == 0 else flavour * (1 - 2 * side)
+    pdg_id = int64(GLUON) if flavour == 0 else flavour * (1 - 2 * side)
     new = add_parton(event, pdg_id, emitted, quark_mass, parton.row, parton.system)
     if flavour == 0:
         insert(event, new, index, side)

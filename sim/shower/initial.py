@@ -10,9 +10,7 @@ the recoil, by a Lorentz transformation that leaves the other beam's direction a
 
 import math
 
-import numpy as np
-
-from tagbed.core.compile import inline, step
+from tagbed.core.compile import inline, int64, step
 from tagbed.core.kinematics import set_momentum
 from tagbed.core.random import Stream, uniform
 from tagbed.core.tables import Array, Row
@@ -65,7 +63,7 @@ def initial_trial(event: Row, model: Row, densities: Array, rng: Stream, index: 
     if parton.pdg_id == GLUON:
         ratio, integral = _quark_sum(densities, rng, x, t)[0] / own, 2.0 * CF * math.log(high / low)
     else:
-        ratio, integral = xf(densities, np.int64(GLUON), x, t) / own, TR * (high - low)
+        ratio, integral = xf(densities, int64(GLUON), x, t) / own, TR * (high - low)
     parton.rate[1] = _HEADROOM * min(ratio, 1e3) * integral
     trial = next_trial(model, rng, level, parton.rate[0] + parton.rate[1])
     threshold = _threshold_level(model, parton.pdg_id)
@@ -107,9 +105,9 @@ def _emit(event: Row, rng: Stream, index: int, mother: int, sister: int, t: floa
 
     if sister == GLUON:
         either = parton.pdg_id == GLUON
-        insert(event, new, index, np.int64(uniform(rng) < 0.5 if either else parton.pdg_id > 0))
+        insert(event, new, index, int64(uniform(rng) < 0.5 if either else parton.pdg_id > 0))
     else:
-        side = np.int64(sister < 0)
+        side = int64(sister < 0)
         connect(event, new, side, index if mother == GLUON else parton.link[side])
         if mother != GLUON:
             parton.link[side] = -1
@@ -159,7 +157,7 @@ def initial_branching(
         else:
             screened = t + model.screening**2
             probability *= t / screened * log / math.log(screened / model.lambda2) / (1.0 + damping * t)
-            happened = accept(event, model, rng, level, probability, np.int64(ISR))[0]
+            happened = accept(event, model, rng, level, probability, int64(ISR))[0]
         if happened:
             _emit(event, rng, index, mother, sister, t, z)
             return True

@@ -32,7 +32,8 @@ def track_cells(batch: Batch) -> tuple[Array, Array]:
 
 
 def _likelihood_ratios(batch: Batch, counts: Array) -> dict[str, Array]:
-    (cell, jet), ratios = track_cells(batch), {}
+    cell, jet = track_cells(batch)
+    ratios: dict[str, Array] = {}
     for name, own in (("ip2d", np.broadcast_to(counts.sum(axis=3, keepdims=True), counts.shape)), ("ip3d", counts)):
         density = np.log(own / own.sum(axis=(1, 2, 3), keepdims=True)).reshape(3, -1)
         b, c, light = (np.bincount(jet, flavour[cell], len(batch["jets"])) for flavour in density)

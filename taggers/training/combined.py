@@ -131,7 +131,9 @@ def deepcsv(task: Task) -> Model:
     torch.manual_seed(task.seed)
     jets = examples(task, task.untrained, ["ttbar", "multijet"])
     standardised, layers = Standardised(jets.inputs), perceptron((len(jets.names), 100, 100, 100, 100, 5), nn.ReLU)
-    hadrons = np.choose(jets.flavour, (jets.labels["n_b_hadrons"], jets.labels["n_c_hadrons"], 0))
+    hadrons = np.select(
+        [jets.flavour == 0, jets.flavour == 1], [jets.labels["n_b_hadrons"], jets.labels["n_c_hadrons"]]
+    )
     inputs, target = standardised(torch.tensor(jets.inputs)).to(DEVICE), tensor(2 * jets.flavour + (hadrons > 1))
     weight = tensor(balanced(spectrum_bins(jets.jets), jets.flavour, (2, 1, 4)))
 

@@ -94,4 +94,4 @@ def balanced(bins: Array, classes: Array, shares: Sequence[float], target: Array
     ratio = np.minimum(target / np.maximum(spectra, 1e-12), _LARGEST_WEIGHT)
     ratio *= (np.array(shares) / np.sum(ratio * counts, axis=1))[:, None]
     weight: Array = ratio[classes, bins]
-    return (weight / weight.mean()).astype(np.float32)
+    return np.asarray(weight / weight.mean(), np.float32)

@@ -117,7 +117,7 @@ def _logistic_fit(passed: Array, pt: Array, degree: int) -> list[float]:
     def cost(coefficients: Array) -> tuple[float, Array]:
         logit = powers @ coefficients
         value = np.sum(np.logaddexp(0, logit) - passed * logit) + 0.01 * coefficients @ coefficients
-        return value, (expit(logit) - passed) @ powers + 0.02 * coefficients
+        return float(value), (expit(logit) - passed) @ powers + 0.02 * coefficients
 
     return [round(float(value), 5) for value in minimize(cost, np.zeros(degree + 1), jac=True).x]
 

@@ -35,7 +35,7 @@ def _ancestry(pdg_id: Array, status: Array, parent: Array) -> tuple[Array, Array
 def _cluster(momenta: Array, offsets: Array) -> tuple[Array, Array, Array]:
     jets, jet_of, starts = np.empty_like(momenta), np.empty(len(momenta), np.int64), np.zeros_like(offsets)
     for event in range(len(offsets) - 1):
-        found, own = cluster(momenta[offsets[event] : offsets[event + 1]], RADIUS, np.int64(ANTI_KT), JET_PT_MIN)
+        found, own = cluster(momenta[offsets[event] : offsets[event + 1]], RADIUS, ANTI_KT, JET_PT_MIN)
         starts[event + 1] = starts[event] + len(found)
         for i in range(found.size):
             jets[starts[event] + i // 4, i % 4] = found[i // 4, i % 4]
