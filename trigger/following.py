@@ -26,7 +26,7 @@ from tagbed.reco.kalman import NODE
 from tagbed.reco.tracks import Candidates
 from tagbed.trigger.hit_grid import HitGrid, spans
 
-_PRIOR = (0.05**2, 0.002**2, 3.0**2, 0.1**2)  # a seed's variances after that of d0, far wider than its hits allow
+_PRIOR = (0.05**2, 0.002**2, 3.0**2, 0.1**2) + (0.0,) * 10  # after d0's variance; wider than a seed's hits allow
 _MAX_CHI2 = 20.0  # of one hit
 _MAX_HOLES = 2  # after the seed; the track ends at the next
 _LEAST_RADIAL = 0.5  # a track ends where it runs this little outward
@@ -141,7 +141,7 @@ def _follow(
     """Fill the nodes of one seed. Returns how many there are, its hits, its chi-square and the surfaces visited."""
     surfaces, tx, ty = grid.surfaces, math.cos(seed.phi), math.sin(seed.phi)
     path = (-seed.d0 * ty, seed.d0 * tx, seed.z0, tx, ty, seed.cot_theta, seed.curvature)
-    covariance: Matrix = (seed.d0_error**2, *_PRIOR, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    covariance: Matrix = (seed.d0_error**2,) + _PRIOR  # noqa: RUF005
     barrel, disk, n, length, n_hits, holes, chi2 = 0, n_barrels, 0, 0, 0, 0, 0.0
     n_seed = 2 + (seed.hits[2] >= 0)
     while holes <= _MAX_HOLES:

@@ -1,0 +1,77 @@
+import subprocess
+import sys
+
+import pytest
+
+import tagbed
+from tagbed import cli
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command line in an empty folder, and returns its exit status and output."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(line):
+        monkeypatch.setattr(sys, "argv", ["tagbed", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, *capsys.readouterr()
+
+    return command
+
+
+def test_help_loads_nothing_heavy():
+    code = "import sys, tagbed.cli; print(sorted({'numpy', 'numba', 'matplotlib'} & sys.modules.keys()))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "[]"
+
+
+def test_list_shows_every_kind(run):
+    status, out, _ = run("list")
+    assert status == 0
+    assert all(name in out for name in ("quickstart", "ttbar_dilepton", "atlas_run2", "deepcsv", "tag_and_probe"))
+    assert "conditions.dead_modules" in run("list settings")[1]
+
+
+def test_simulate_display_and_evaluate(run, tmp_path):
+    (tmp_path / "my.toml").write_text("[conditions]\r\nmaterial = 1.1\r\n", encoding="utf-8-sig")
+    options = "--detector CMS2016 --keep tracks,hits --taggers jp,DeepCSV --config my.toml --set pileup=3"
+    assert run(f"simulate --process TTbar --events 150 {options} --out a.h5")[0] == 0
+    events = tagbed.load("a.h5")
+    assert {"jp", "deepcsv"} <= set(events.jets.fields) and "csvv2" not in events.jets.fields
+    assert events.attrs["settings"]["conditions"]["material"] == 1.1
+    assert events.mean_pileup.tolist() == [3] * 150
+
+    assert run("display a.h5 --event 2 --out a.png")[0] == 0
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+    assert run("display a.h5 --event 150 --out b.png")[0] == 2
+    assert run("evaluate a.h5")[0] == 0
+    assert (tmp_path / "out" / "a" / "roc_b_light.png").exists()
+
+    before = (tmp_path / "a.h5").read_bytes()
+    status, _, error = run("simulate --process dijet --events 1 --out a.h5")
+    assert status == 2 and "--force" in error and (tmp_path / "a.h5").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--process ttbr --events 5", "ttbar"),
+        ("--process ttbar", "number of events"),
+        ("--process ttbar --events 0", "events"),
+        ("--process ttbar --events five", "five"),
+        ("--events 5", "either a process or an input"),
+        ("--input missing.hepmc", "missing.hepmc"),
+        ("--process ttbar --events 5 --pileup 5000", "400"),
+        ("--process ttbar --events 5 --set conditions.materal=2", "conditions.material"),
+        ("--process ttbar --events 5 --set material", "KEY=VALUE"),
+        ("--process ttbar --events 5 --taggers mv2c10", "atlas_run2"),
+        ("--process ttbar --events 5 --keep trcks", "tracks"),
+        ("--process ttbar --events 5 --detector none.toml", "none.toml"),
+        ("--process ttbar --events 5 --distortion sever", "severe"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_nothing(run, tmp_path, arguments, cause):
+    status, _, error = run(f"simulate {arguments} --out a.h5")
+    assert status == 2 and cause in error and len(error.splitlines()) == 1
+    assert not list(tmp_path.iterdir())
