@@ -15,8 +15,8 @@ test: .venv/installed-test
 validate: .venv/installed-test
 	$(VENV_PYTHON) -m pytest -m validate
 
-bench: .venv/installed-test
-	set -e; for script in benchmarks/[a-z]*.py; do $(VENV_PYTHON) $$script; done
+bench: .venv/installed-test .venv/installed-pythia
+	set -e; for script in benchmarks/chain.py benchmarks/generator.py benchmarks/fit.py benchmarks/trigger.py; do $(VENV_PYTHON) $$script; done
 
 docs: .venv/installed
 	$(VENV_PYTHON) docs/write_tables.py

@@ -50,11 +50,19 @@ _COLLISIONS_AT_A_TIME = 300
 
 @lru_cache(maxsize=2)
 def _pool(
-    size: int, seed: int, role: Role, generator: GeneratorSettings, card: Card, conditions: Conditions
+    size: int,
+    jet_pt_max: float | None,
+    seed: int,
+    role: Role,
+    generator: GeneratorSettings,
+    card: Card,
+    conditions: Conditions,
 ) -> PileupPool:
     def make(numbers: Array) -> Batch:
         # Negative event numbers keep the pool apart from any sample of minimum bias.
         particles = generate("minbias", -1 - numbers, seed, role, generator)["particles"]
+        if jet_pt_max is not None:
+            particles = particles.where(truth_jets(particles, RADIUS, jet_pt_max).counts[particles.event_index] == 0)
         collisions = place_collisions(event_keys(seed, role, "minbias", -1 - numbers, "collisions"), card, conditions)
         return traces(particles, collisions, card, conditions)
 
@@ -119,7 +127,8 @@ def reconstruct(batch: Batch, source: str, seed: int, role: Role, settings: Sett
     pileup, mean_pileup = draw_pileup(keys(numbers, "pileup"), settings.pileup)
     made = batch | {"crossing_labels": _crossing_labels(collisions, pileup)}
 
-    pool = _pool(settings.pileup.pool, seed, role, settings.generator.for_pileup(), card, settings.conditions)
+    generator = settings.generator.for_pileup()
+    pool = _pool(settings.pileup.pool, settings.pileup.jet_pt_max, seed, role, generator, card, settings.conditions)
     pool.holding(pileup["source"])
     inputs = {name: made[name] for name in ("events", "particles", "crossing_labels")}
     inputs |= {"collisions": collisions, "pileup": pileup}

@@ -2,7 +2,7 @@
 
 import ast
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.util import module_from_spec, spec_from_file_location
@@ -104,7 +104,8 @@ class Study:
                 process, self.seed, role, self.settings(role, {**recipe.processes[process], **further, **changes})
             )
             exposure = luminosity / fb * (recipe.simulated if role == "mc" else 1)
-            return as_jets(self._exposed(sample, exposure, tables, found), found.collection)
+            wanted = (*tables, "trigger") if sample.settings.trigger.paths else tables
+            return as_jets(self._exposed(sample, exposure, wanted, found), found.collection)
 
         data, mc = ({process: batch(role, process, {}) for process in recipe.processes} for role in _SIDES)
         signal = next(iter(recipe.processes))
@@ -117,6 +118,15 @@ class Study:
         return Samples(
             PseudoData.mix(data, self.seed, luminosity / fb), simulation, self._with_points(found, simulation)
         )
+
+    def events(
+        self, process: str, events: int, tables: Sequence[str], taggers: Sequence[str | Tagger] = (), **options: Any
+    ) -> Batch:
+        """Labelled simulation, from the cache. The options are those of `settings`, such as `changes`."""
+        settings = self.settings("mc", **options)
+        found = [find_tagger(tagger, settings.detector.base) for tagger in taggers]
+        sample = Sample(process, self.seed, "mc", settings.changed(making(tagger.collection for tagger in found)))
+        return cached_events(sample, events, tables=tables, taggers=found, executor=self.executor)
 
     def _with_points(self, tagger: Tagger, simulation: Simulation) -> Tagger:
         """A user's tagger without working points gets those of the study's first simulation."""

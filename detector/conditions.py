@@ -37,6 +37,9 @@ class Pileup(Section):
     scale: float = Field(
         1.0, ge=0, le=1.5, description="true over recorded mean, as from a wrong inelastic cross section"
     )
+    jet_pt_max: float | None = Field(
+        None, gt=10, description="GeV; leave out pileup collisions with a harder particle jet, as rate estimates must"
+    )
     pool: int = Field(5000, ge=1000, le=100_000, description="minimum-bias collisions from which pileup is drawn")
 
     @model_validator(mode="after")

@@ -123,7 +123,7 @@ def _describe(
             jet.pruned_mass = pruned_mass(own[: jet.n_constituents], np.float64(jet.mass / jet.pt))
             taus, axes = subjettiness(own[: jet.n_constituents], radius)
             first = int64(axes[1, 2] > axes[0, 2])
-            jet.tau1, jet.tau2, jet.tau3 = taus[0], taus[1], taus[2]
+            jet.tau_1, jet.tau_2, jet.tau_3 = taus[0], taus[1], taus[2]
             jet.axis1_eta, jet.axis1_phi = axes[first, 0], axes[first, 1]
             jet.axis2_eta, jet.axis2_phi = axes[1 - first, 0], axes[1 - first, 1]
 

@@ -78,6 +78,12 @@ def efficiency(passed: Array, weight: Array) -> Rate:
     return Rate(float(value), float(np.linalg.norm(weight * (passed - value)) / total))
 
 
+def central_width(residuals: Array) -> Rate:
+    """Half the central 68% interval, and its standard error for a Gaussian."""
+    low, high = np.quantile(residuals, [0.1587, 0.8413])
+    return Rate(float(0.5 * (high - low)), float(0.48 * (high - low) / np.sqrt(len(residuals))))
+
+
 def binned_efficiency(passed: Array, weight: Array, values: Array, edges: Array) -> Array:
     """The efficiencies and their errors, [2, bin]."""
     own = np.digitize(values, edges) - 1

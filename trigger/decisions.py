@@ -8,15 +8,13 @@ from tagbed.core.schema.trigger import ALGORITHMS, KINDS, TRIGGER_VERTEX, TRIGGE
 from tagbed.core.tables import Array, Batch, Table
 from tagbed.detector.card import Card
 from tagbed.reco.overlap import nearest_jets
-from tagbed.taggers.base import Tagger
-from tagbed.taggers.registry import find_tagger
 from tagbed.trigger.calorimeter import JET_RADIUS, calorimeter_jets, calorimeter_met
 from tagbed.trigger.l1 import l1_objects
 from tagbed.trigger.leptons import online_leptons
 from tagbed.trigger.menu import Menu
 from tagbed.trigger.objects import as_objects, in_events, joined, of_kind
 from tagbed.trigger.settings import TriggerSettings
-from tagbed.trigger.tagging import check_online, online_scores
+from tagbed.trigger.tagging import online_scores, online_tagger
 from tagbed.trigger.tracking import jets_to_tag, track_jets
 
 SIGNALS = ("hits", "cells", "muon_stubs")
@@ -60,12 +58,6 @@ class Decisions:
             columns[f"{path.name}_prescale"] = np.full(len(draws), path.prescale, np.float32)
             columns[f"{path.name}_steps"] = self._passed[path.name]
         return Table.from_columns(columns)
-
-
-def online_tagger(settings: TriggerSettings, card: Card) -> Tagger:
-    tagger = find_tagger(settings.tagger, card.base)
-    check_online(tagger)
-    return tagger
 
 
 def run_trigger(signals: Batch, keys: Array, card: Card, settings: TriggerSettings) -> Batch:

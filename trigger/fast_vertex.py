@@ -26,21 +26,30 @@ _BARREL_PHI, _DISK_PHI = 0.21, 0.14
 _BIN = 1.0  # mm
 BEAM_LENGTHS = 4.5  # how far along the beam a collision is looked for
 
-TUNE = np.array([3.0, 0.5, 0.1, -0.25, 3.0, 0.6, 0.2, 1.0, 0.0])
+# Tuned to the share of vertices within 15 mm in multijets. Both vary as a power of the jet's pT over 100 GeV.
+_STRENGTH, _STRENGTH_POWER, _WIDTH, _WIDTH_POWER = 3.0, 0.5, 0.1, -0.25
+_REACH = 3.0  # widths over which a cluster adds to the score
+_WIDER, _LENGTH_TOLERANCE = 0.6, 0.2  # the factor for each further pixel across, and the relative slack along
 
 
 @inline
-def _shape(hit: Row, surface: Row, cot_theta: float, depth: float, tune: Array) -> float:
+def _shape(hit: Row, surface: Row, cot_theta: float, depth: float) -> float:
     """How well a cluster's size suits a stiff track along the jet, from 0 to 1."""
     expected = 1.0 + depth / surface.pitch_v * (1.0 / abs(cot_theta) if surface.is_disk else abs(cot_theta))
-    along = max(1.0 - abs(hit.size_v - expected) / (tune[7] + tune[6] * expected), 0.0)
-    return float(along * (1.0 if hit.size_u == 1 else tune[5] if hit.size_u == 2 else tune[5] ** 2))
+    along = max(1.0 - abs(hit.size_v - expected) / (1.0 + _LENGTH_TOLERANCE * expected), 0.0)
+    return float(along * (1.0 if hit.size_u == 1 else _WIDER if hit.size_u == 2 else _WIDER**2))
+
+
+@inline
+def _add_peak(score: Array, centre: float, bins: float, weight: float, across: float) -> None:
+    for k in range(max(int(centre - _REACH * bins), 0), min(int(centre + _REACH * bins) + 1, len(score))):
+        score[np.uint64(k)] += elementary.log(1.0 + weight / (across + ((k - centre) / bins) ** 2) ** 2)
 
 
 @step
-def _add_jet(score: Array, jet: Row, face: float, grid: HitGrid, starts: Array, depth: float, tune: Array) -> int:
+def _add_jet(score: Array, jet: Row, face: float, grid: HitGrid, starts: Array, depth: float) -> int:
     cot_theta, tried = math.sinh(jet.eta), 0
-    strength, width = tune[0] * (jet.pt / 100.0) ** tune[1], tune[2] * (jet.pt / 100.0) ** tune[3]
+    strength, width = _STRENGTH * (jet.pt / 100.0) ** _STRENGTH_POWER, _WIDTH * (jet.pt / 100.0) ** _WIDTH_POWER
     for index in range(len(grid.surfaces)):
         surface = grid.surfaces[index]
         if surface.sensor != PIXEL:
@@ -55,29 +64,23 @@ def _add_jet(score: Array, jet: Row, face: float, grid: HitGrid, starts: Array, 
                 turn = kinematics.delta_phi(np.float64(entry.phi), np.float64(jet.phi))
                 if abs(turn) > window or not 0.0 <= centre < len(score):
                     continue
-                weight = strength * _shape(grid.hits[entry.hit], surface, slope, depth, tune)
+                weight = strength * _shape(grid.hits[entry.hit], surface, slope, depth)
                 if weight > 0.0:
                     bins = width * radius * math.sqrt(1.0 + slope * slope) / _BIN
-                    per_bin, across = 1.0 / bins, 1.0 + (turn / width) ** 2
-                    for k in range(
-                        max(int(centre - tune[4] * bins), 0), min(int(centre + tune[4] * bins) + 1, len(score))
-                    ):
-                        score[np.uint64(k)] += elementary.log(
-                            1.0 + weight / (across + ((k - centre) * per_bin) ** 2) ** 2
-                        )
+                    _add_peak(score, centre, bins, weight, 1.0 + (turn / width) ** 2)
     return tried
 
 
 @kernel
 def _peaks(
-    jets: Array, offsets: Array, faces: Array, grid: HitGrid, half_bins: int, depth: float, work: Array, tune: Array
+    jets: Array, offsets: Array, faces: Array, grid: HitGrid, half_bins: int, depth: float, work: Array
 ) -> Array:
     z, score = np.zeros(len(offsets) - 1), np.empty(2 * half_bins + 1)
     for event in range(len(z)):
-        for k in range(len(score)):
-            score[k] = (tune[8] - 1e-9) * ((k - half_bins) / 36.0) ** 2
+        score.fill(0.0)
+        score[half_bins] = 1e-9  # without any cluster, the centre wins
         for i in range(offsets[event], offsets[event + 1]):
-            work[event].comparisons += _add_jet(score, jets[i], faces[i], grid, grid.starts[event], depth, tune)
+            work[event].comparisons += _add_jet(score, jets[i], faces[i], grid, grid.starts[event], depth)
         z[event] = _BIN * (np.argmax(score) - half_bins)
     return z
 
@@ -86,4 +89,4 @@ def fast_vertex(jets: Table, grid: HitGrid, card: Card, work: Array) -> Array:
     """Each event's z, from its leading calorimeter jets."""
     jets, half_bins = leading(jets, _JETS), math.ceil(BEAM_LENGTHS * card.beam.length / _BIN)
     faces = face_radius(np.sinh(jets["eta"].astype(float)), card)
-    return _peaks(jets.rows, jets.offsets, faces, grid, half_bins, card.tracker.sensor_thickness, work, TUNE)
+    return _peaks(jets.rows, jets.offsets, faces, grid, half_bins, card.tracker.sensor_thickness, work)

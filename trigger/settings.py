@@ -10,6 +10,7 @@ from tagbed.core.settings import Section
 from tagbed.trigger.menu import Menu, load_menu, shipped_menu
 
 SLOTS = 3564  # places for a bunch in one turn of the LHC
+BUNCH_SPACING = 24.95e-9  # s
 
 
 class FarmSettings(Section):
@@ -41,6 +42,11 @@ class FarmSettings(Section):
         if any(min(rule) < 1 for rule in self.rules):
             raise ValueError("both numbers of a trigger rule must be at least 1")
         return self
+
+    @property
+    def crossing_rate(self) -> float:
+        """Colliding bunch crossings a second."""
+        return self.trains * self.train_length / (SLOTS * BUNCH_SPACING)
 
 
 class TriggerSettings(Section):

@@ -1,24 +1,56 @@
 """Online b tagging: the offline vertex finder and tagger, on the HLT's jets and tracks."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NoReturn
+
 import numpy as np
 
 from tagbed.core.errors import InputError
-from tagbed.core.tables import Array
+from tagbed.core.tables import Array, Batch, Table
 from tagbed.detector.card import Card
 from tagbed.reco.jet_tracks import jet_tracks
 from tagbed.reco.overlap import nearest_jets
 from tagbed.reco.secondary.in_jets import jet_vertices
 from tagbed.reco.secondary.ivf import FOR_B, inclusive_vertices
-from tagbed.taggers.base import UNTAGGABLE, Tagger
+from tagbed.taggers.base import TAGGING_TABLES, UNTAGGABLE, Side, Tagger
+from tagbed.taggers.registry import find_tagger
 from tagbed.trigger.calorimeter import JET_RADIUS
+from tagbed.trigger.objects import of_kind
+from tagbed.trigger.settings import TriggerSettings
 from tagbed.trigger.tracking import Tracked
 
-_TABLES = ("jets", "jet_tracks", "jet_vertices")
+_MATCH = 0.3  # Delta R between an offline jet and its online one
 
 
-def check_online(tagger: Tagger) -> None:
-    if tagger.collection != "jets" or not set(tagger.tables) <= set(_TABLES):
-        raise InputError(f"the tagger {tagger.name} cannot run online, where there are only {', '.join(_TABLES)}")
+def online_tagger(settings: TriggerSettings, card: Card) -> Tagger:
+    tagger = find_tagger(settings.tagger, card.base)
+    if tagger.collection != "jets" or tagger.uses_soft_muons:
+        raise InputError(f"{tagger.name} cannot run online, where there are only small jets, and no leptons in them")
+    return tagger
+
+
+@dataclass(frozen=True)
+class OnlineScore:
+    """As a tagger of offline jets, the score that the HLT gave each. So every calibration applies to the trigger.
+
+    The sample needs the path `btag_monitor`. A jet that the HLT did not tag is untaggable.
+    """
+
+    working_points: Mapping[str, float]
+    name: str = "online"
+    collection: str = "jets"
+    tables: tuple[str, ...] = ("jets", "trigger_objects")
+    fingerprint: str = ""
+    uses_soft_muons: bool = False
+
+    def score(self, batch: Batch) -> Array:
+        jets, online = batch["jets"], of_kind(batch["trigger_objects"], "tagged_jets")
+        matched = Table(nearest_jets(jets, online, _MATCH), jets.offsets)
+        return online.looked_up(online["score"], matched, UNTAGGABLE).astype(np.float32)
+
+    def signed(self, side: Side) -> NoReturn:
+        raise InputError(f"the online score has no {side} version: set trigger.tagger to one")
 
 
 def online_scores(tracked: Tracked, tagger: Tagger, card: Card, work: Array) -> Array:
@@ -30,5 +62,5 @@ def online_scores(tracked: Tracked, tagger: Tagger, card: Card, work: Array) -> 
     vertices = jet_vertices(jets, JET_RADIUS, in_jets, tracks, primaries, card, inclusive)
     work["vertexed"] += tracks.counts
     return np.where(
-        jets["taggable"], tagger.score(dict(zip(_TABLES, (jets, in_jets, vertices), strict=True))), UNTAGGABLE
+        jets["taggable"], tagger.score(dict(zip(TAGGING_TABLES, (jets, in_jets, vertices), strict=True))), UNTAGGABLE
     )

@@ -15,9 +15,9 @@ FAT_JETS = Layout(
         *JETS.columns,
         Column("pruned_mass", "f4", "GeV", "after pruning with z = 0.1 and R = m / pT"),
         Column("soft_drop_mass", "f4", "GeV", "after soft drop with z = 0.1 and beta = 0"),
-        *(Column(f"tau{n}", "f4", "", f"{n}-subjettiness with beta = 1 and minimised axes") for n in (1, 2, 3)),
+        *(Column(f"tau_{n}", "f4", "", f"{n}-subjettiness with beta = 1 and minimised axes") for n in (1, 2, 3)),
         *(
-            Column(f"axis{n}_{angle}", "f4", unit, f"of the {rank} of the two axes of tau2")
+            Column(f"axis{n}_{angle}", "f4", unit, f"of the {rank} of the two axes of tau_2")
             for n, rank in ((1, "harder"), (2, "softer"))
             for angle, unit in (("eta", ""), ("phi", "rad"))
         ),

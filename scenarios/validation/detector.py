@@ -15,6 +15,7 @@ from tagbed.plots import Plot
 from tagbed.production import Sample, gathered
 from tagbed.result import Check, Result
 from tagbed.study import Study
+from tagbed.taggers.performance import central_width
 
 Columns = Mapping[str, Array]
 Findings = Iterator[Check | Plot]
@@ -37,12 +38,6 @@ JET_PT_EDGES = (30, 45, 70, 140, 300, 700, 1400, 2000)
 DIJETS = {"generator": {"pt_hat_min": 20, "pt_hat_max": 2500, "pt_hat_sampling": "log"}, "reco.jet_pt_min": 10}
 CORE_EDGES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.4)
 PILEUPS = (0, 25, 60, 120, 200)
-
-
-def width(residuals: Array) -> tuple[float, float]:
-    """Half the central 68% interval, and its standard error for a Gaussian."""
-    low, high = np.quantile(residuals, [0.1587, 0.8413])
-    return 0.5 * (high - low), 0.48 * (high - low) / np.sqrt(len(residuals))
 
 
 def percent(passed: Array) -> tuple[float, float]:
@@ -71,7 +66,7 @@ def resolution_curve(columns: Columns, name: str, etas: tuple[float, float]) -> 
     """Rows of pT, resolution and error."""
     inside = (columns["eta"] > etas[0]) & (columns["eta"] < etas[1])
     bins = (inside & (columns["pt"] > low) & (columns["pt"] < high) for low, high in TRACK_PT)
-    return np.array([(np.median(columns["pt"][own]), *width(columns[name][own])) for own in bins])
+    return np.array([(np.median(columns["pt"][own]), *central_width(columns[name][own])) for own in bins])
 
 
 def impact_parameters(cms: Columns, atlas: Columns) -> Findings:
@@ -90,10 +85,10 @@ def impact_parameters(cms: Columns, atlas: Columns) -> Findings:
         axes.set(xscale="log", yscale="log")
         axes.legend()
         yield plot
-        yield Check(f"{name} pull width", *width(cms[f"{name}_pull"]), 1.0, 0.05)
+        yield Check(f"{name} pull width", *central_width(cms[f"{name}_pull"]), 1.0, 0.05)
     better, worse = (resolution_curve(side, "d0", TRACK_ETA[0])[1, 1:] for side in (atlas, cms))
     yield Check.below("ATLAS over CMS d0 resolution at 1 GeV", better, worse)
-    value, error = width(100 * cms["pt_residual"][(cms["pt"] > 1) & (cms["pt"] < 10) & (cms["eta"] < 1.4)])
+    value, error = central_width(100 * cms["pt_residual"][(cms["pt"] > 1) & (cms["pt"] < 10) & (cms["eta"] < 1.4)])
     yield Check("pT resolution [%], 1-10 GeV, |eta| < 1.4", value, error, CMS_PT_RESOLUTION, CMS_PT_RESOLUTION / 3)
 
 
@@ -107,7 +102,7 @@ def primary_vertex(cms: Columns) -> Findings:
         residuals = cms[f"vertex_{axis}"][right]
         axes.hist(residuals, grid.tolist(), density=True, histtype="step", linewidth=2, color=colour, label=axis)
         axes.plot(grid, np.exp(-0.5 * (grid / expected) ** 2) / (expected * np.sqrt(2 * np.pi)), "--", color=colour)
-        yield Check(f"primary vertex resolution in {axis} [um]", *width(residuals), expected, expected / 2)
+        yield Check(f"primary vertex resolution in {axis} [um]", *central_width(residuals), expected, expected / 2)
     axes.legend()
     yield plot
 
@@ -168,7 +163,7 @@ def jet_energies(cards: Mapping[str, Columns]) -> Findings:
         bins = [
             jets["response"][(jets["true_pt"] > low) & (jets["true_pt"] < high)] for low, high in pairwise(JET_PT_EDGES)
         ]
-        medians, (widths, errors) = [np.median(own) for own in bins], np.array([width(own) for own in bins]).T
+        medians, (widths, errors) = [np.median(own) for own in bins], np.array([central_width(own) for own in bins]).T
         response_axes.errorbar(centres, medians, 1.3 * errors, fmt="o", label=card)
         resolution_axes.errorbar(centres, 100 * widths, 100 * errors, fmt="o", label=card)
         for (low, high), median, value, error in zip(pairwise(JET_PT_EDGES), medians, widths, errors, strict=True):

@@ -8,13 +8,10 @@ import numpy as np
 
 from tagbed import performance_plots as drawn
 from tagbed import plots
-from tagbed.cache import cached_events
 from tagbed.core.schema.collections import table_name
 from tagbed.core.tables import Array, Batch
 from tagbed.plots import Plot
-from tagbed.production import Sample
 from tagbed.result import Check, Result
-from tagbed.settings import making
 from tagbed.study import Study
 from tagbed.taggers import boosted
 from tagbed.taggers.performance import LabelledJets, Rate, binned_efficiency, efficiency, efficiency_at
@@ -153,12 +150,10 @@ def fat_jets(process: str, signal: Batch, multijets: Batch, label: str) -> Findi
 
 def run(study: Study) -> Result:
     def scored(card: str, process: str, events: int, taggers: Sequence[str], changes: Mapping[str, Any]) -> Scored:
-        found = [find_tagger(name, card) for name in taggers]
-        collections = dict.fromkeys(tagger.collection for tagger in found)
-        settings = study.settings("mc", {**changes, **making(collections)}, detector=card)
+        collections = dict.fromkeys(find_tagger(name, card).collection for name in taggers)
         tables = ["crossing", *(table_name(own, name) for own in collections for name in ("jets", "jet_labels"))]
-        sample, size = Sample(process, study.seed, "mc", settings), round(events * SCALE[study.size])
-        batch = cached_events(sample, size, tables=tables, taggers=found, executor=study.executor)
+        size = round(events * SCALE[study.size])
+        batch = study.events(process, size, tables, taggers, changes=changes, detector=card)
         return Scored(LabelledJets.of(batch, card), batch)
 
     def fat(process: str, events: int, generator: Mapping[str, Any]) -> Batch:

@@ -59,7 +59,7 @@ def test_simulate_display_and_evaluate(run, tmp_path):
         ("--process ttbr --events 5", "ttbar"),
         ("--process ttbar", "number of events"),
         ("--process ttbar --events 0", "events"),
-        ("--process ttbar --events five", "five"),
+        ("--process ttbar --events five", "--events"),
         ("--events 5", "either a process or an input"),
         ("--input missing.hepmc", "missing.hepmc"),
         ("--process ttbar --events 5 --pileup 5000", "400"),

@@ -1,6 +1,7 @@
 import awkward as ak
 import numpy as np
 import pytest
+import vector
 
 import tagbed
 from tagbed.core.schema import LAYOUTS
@@ -70,3 +71,9 @@ def test_no_two_columns_of_the_schema_share_a_field():
     ]
     fields += [("events", name) for name in set(map(collection_of, LAYOUTS))]
     assert len(fields) == len(set(fields))
+
+
+def test_no_column_is_hidden_by_a_property_of_vectors():
+    coordinates = {"pt", "eta", "phi", "mass", "px", "py", "pz", "energy", "x", "y", "z"}
+    columns = {column.name for layout in LAYOUTS.values() if layout.name != "crossing" for column in layout.columns}
+    assert columns & set(dir(vector.MomentumObject4D)) <= coordinates
