@@ -19,7 +19,7 @@ PROCESSES = {
     "minbias": ("minbias", {}, ["SoftQCD:inelastic = on"]),
 }
 # MadGraph5 3.5.7 in us a point, on a machine where Pythia's ttbar takes 5.7 ms; and the outgoing masses.
-AMPLITUDES = {"g g > t t~ h": (9.2, (173, 173, 125)), "g g > t t~ b b~": (186, (173, 173, 4.7, 4.7))}
+AMPLITUDES = {"g g > t t~ h": (9.2, (172.5, 172.5, 125)), "g g > t t~ b b~": (186, (172.5, 172.5, 4.75, 4.75))}
 REFERENCE_PYTHIA_MS = 5.7
 
 

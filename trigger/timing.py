@@ -13,13 +13,13 @@ from tagbed.trigger.rates import Crossings, chance_of_reaching
 
 # Seconds for one count, on one core of an AMD EPYC with AVX-512, as benchmarks/trigger.py prints them.
 COSTS = {
-    "cells": 20e-9,
-    "clustered": 300e-9,
-    "hits": 15e-9,
-    "comparisons": 5e-9,
-    "surfaces": 150e-9,
-    "fits": 700e-9,
-    "vertexed": 1e-6,
+    "cells": 30e-9,
+    "clustered": 290e-9,
+    "hits": 18e-9,
+    "comparisons": 12e-9,
+    "surfaces": 280e-9,
+    "fits": 860e-9,
+    "vertexed": 780e-9,
 }
 PAPER_TRACKING_TIME = 0.087  # s, at pileup 49 with HT > 250 GeV (CMS section 7)
 
