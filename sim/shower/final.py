@@ -111,7 +111,9 @@ def final_branching(
         kept = 1.0 - (1.0 - z) * shrink
         probability = 0.5 * (1.0 + kept * kept * (kept if gluon else 1.0)) - (1.0 - z) * (1.0 - shrink)
         if partner != parton.link[side] and not gluon:
-            probability *= 1.0 - opening  # the eikonal pattern of a colour charge that starts at rest
+            # For soft gluons, the eikonal pattern of a charge that starts at rest. The factor z is tuned to Pythia's
+            # share of b jets lost to hard radiation.
+            probability *= 1.0 - opening * z
     else:
         shrink = math.sqrt(1.0 - 4.0 * quark_mass**2 / m2)
         shift = 0.5 * (1.0 - shrink)
