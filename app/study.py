@@ -18,16 +18,16 @@ from tagbed.cache import cached_events
 from tagbed.calib.by_label import labelled_jets
 from tagbed.calib.judge import judge
 from tagbed.calib.measurement import Given
-from tagbed.calib.method import SIZES, Method, Recipe, Size
+from tagbed.calib.method import SIZES, Method, Recipe, Size, check_tagger
 from tagbed.calib.registry import find_method
-from tagbed.calib.samples import PseudoData, Simulation, unweighted, unweighting_ceiling
+from tagbed.calib.samples import PseudoData, Simulation, process_of
 from tagbed.core.compile import stage_folder
 from tagbed.core.errors import InputError, choose
-from tagbed.core.random import Role, named_key
-from tagbed.core.schema.collections import as_jets, table_name
+from tagbed.core.random import Role
 from tagbed.core.settings import flatten
-from tagbed.core.tables import Array, Batch
+from tagbed.core.tables import Batch
 from tagbed.core.units import fb
+from tagbed.exposure import Exposure
 from tagbed.formats.output import check_output
 from tagbed.production import Sample
 from tagbed.result import Result
@@ -43,10 +43,7 @@ DEFAULT_TAGGER = "jp"
 DEFAULT_DETECTOR = "cms2016"
 DEFAULT_DISTORTION = "realistic"
 
-# What systematic sources and the judge read, beside the method's own tables.
-_TABLES = ("jets", "jet_labels", "crossing", "crossing_labels", "variations")
 _SIDES: tuple[Role, ...] = ("data", "mc")
-_PILOT_EVENTS = 100
 
 
 class Samples(NamedTuple):
@@ -94,30 +91,30 @@ class Study:
         luminosity = recipe.luminosity[self.size] if luminosity is None else luminosity
         if not 0 < luminosity < np.inf:
             raise InputError(f"the luminosity must be a positive number of 1/fb, not {luminosity}")
-        found = find_tagger(tagger or self.tagger, self.settings().detector.base)
-        further = making([found.collection])
-        tables = tuple(dict.fromkeys(table_name(found.collection, name) for name in (*recipe.tables, *_TABLES)))
+        found = self.find_tagger(tagger)
         self._used.setdefault("taggers", {})[found.name] = found.fingerprint
+        used = self._used.setdefault("samples", [])
+        exposure = Exposure(recipe, luminosity / fb, found, self.seed, self.settings, self.executor, used)
+        helpers, names = {role: exposure.helpers(role) for role in _SIDES}, list(recipe.processes)
+        data, mc = (exposure.batches(role, helpers[role], names, {}) for role in _SIDES)
 
-        def batch(role: Role, process: str, changes: Mapping[str, Any]) -> Batch:
-            sample = Sample(
-                process, self.seed, role, self.settings(role, {**recipe.processes[process], **further, **changes})
-            )
-            exposure = luminosity / fb * (recipe.simulated if role == "mc" else 1)
-            wanted = (*tables, "trigger") if sample.settings.trigger.paths else tables
-            return as_jets(self._exposed(sample, exposure, wanted, found), found.collection)
+        def simulation(batches: Mapping[str, Batch]) -> Simulation:
+            return replace(Simulation.mix(batches, self.seed, "mc"), helpers=helpers["mc"])
 
-        data, mc = ({process: batch(role, process, {}) for process in recipe.processes} for role in _SIDES)
-        signal = next(iter(recipe.processes))
+        signal = [name for name in names if process_of(name) == recipe.kinds[0]]
         wanted = recipe.alternatives if (self.size == "full" if alternatives is None else alternatives) else {}
         others = {
-            name: Simulation.mix(mc | {signal: batch("mc", signal, changes)}, self.seed, "mc")
-            for name, changes in wanted.items()
+            key: simulation(mc | exposure.batches("mc", helpers["mc"], signal, own)) for key, own in wanted.items()
         }
-        simulation = replace(Simulation.mix(mc, self.seed, "mc"), alternatives=others)
-        return Samples(
-            PseudoData.mix(data, self.seed, luminosity / fb), simulation, self._with_points(found, simulation)
-        )
+        nominal = replace(simulation(mc), alternatives=others)
+        return Samples(PseudoData.mix(data, self.seed, luminosity / fb), nominal, self._with_points(found, nominal))
+
+    def find_tagger(self, tagger: str | Tagger | None = None, *methods: Method) -> Tagger:
+        """That tagger or the study's, refused at once if one of the methods cannot calibrate it."""
+        found = find_tagger(tagger or self.tagger, self.settings().detector.base)
+        for method in methods:
+            check_tagger(method, found)
+        return found
 
     def events(
         self, process: str, events: int, tables: Sequence[str], taggers: Sequence[str | Tagger] = (), **options: Any
@@ -138,25 +135,6 @@ class Study:
             scores, weight = simulation.tables["scores"][tagger.name][light], simulation.jet_weight[light]
             points[tagger.name] = cuts_for(scores, weight, LIGHT_RATES) if light.any() else {}
         return tagger.with_working_points(points[tagger.name])
-
-    def _exposed(self, sample: Sample, luminosity: float, tables: tuple[str, ...], tagger: Tagger) -> Batch:
-        """The events that a luminosity in 1/pb yields. The cross section comes from the first of those same events."""
-
-        def weights(events: float) -> Array:
-            pilot = cached_events(sample, max(int(events), _PILOT_EVENTS), tables=(), executor=self.executor)
-            return pilot["events"]["weight"]
-
-        pilot = weights(0.75 * luminosity * weights(0).sum())
-        mean, is_data = luminosity * float(pilot.sum()), sample.role == "data"
-        rng = np.random.default_rng(named_key(self.seed, sample.process, "yield"))
-        ceiling = unweighting_ceiling(pilot, sample.process) if is_data else 1.0
-        events = int(rng.poisson(ceiling * mean)) if is_data else max(round(mean), _PILOT_EVENTS)
-        batch = cached_events(sample, max(events, 1), tables=tables, taggers=[tagger], executor=self.executor)
-        used = {"process": sample.process, "role": sample.role, "events": events, "luminosity_per_fb": luminosity * fb}
-        used |= {"cross_section_pb": mean / luminosity, "settings": sample.description["settings"]}
-        if used not in self._used.setdefault("samples", []):
-            self._used["samples"].append(used)
-        return unweighted(batch, events, ceiling, rng) if is_data else batch
 
     def record(self) -> dict[str, Any]:
         """The settings of results.json: the choices, how the two sides differ, and each sample in full."""
@@ -269,7 +247,7 @@ def validate(name: str, **options: Any) -> Result:
 def closure(
     method: str | Method,
     *,
-    tagger: str | Tagger = DEFAULT_TAGGER,
+    tagger: str | Tagger | None = None,
     distortion: Distortion = DEFAULT_DISTORTION,
     detector: FilePath = DEFAULT_DETECTOR,
     size: str = "quick",
@@ -281,14 +259,16 @@ def closure(
 ) -> Result:
     """Does this method find the true scale factor of pseudo-data with this distortion?
 
-    `luminosity`, in 1/fb, replaces that of the size. `inputs` gives the scale factors of the other flavours, such as
-    {"light": 1.2} or a `Measurement`; one that is left out gets its true value.
+    The tagger is by default that of the method's recipe. `luminosity`, in 1/fb, replaces that of the size.
+    `inputs` gives the scale factors of the other flavours, such as {"light": 1.2} or a `Measurement`;
+    one that is left out gets its true value.
     """
     found = find_method(method)
 
     def work(study: Study) -> Result:
-        judged = judge(found, *study.samples(found.recipe, luminosity), inputs, seed)
+        samples = study.samples(found.recipe, luminosity, tagger=study.find_tagger(None, found))
+        judged = judge(found, *samples, inputs, seed)
         return Result([judged], plots=[plots.scale_factor(judged, name) for name in judged.measurement.working_points])
 
-    study = Study(cast(Size, size), seed, tagger, distortion, settings or {}, workers, detector)
+    study = Study(cast(Size, size), seed, tagger or found.recipe.tagger, distortion, settings or {}, workers, detector)
     return _conduct(found.name, found.description, work, study, None, False)

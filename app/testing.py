@@ -24,7 +24,7 @@ from tagbed.core.settings import flatten
 from tagbed.core.tables import Array
 from tagbed.result import Result
 from tagbed.settings import resolve
-from tagbed.study import DEFAULT_DETECTOR, DEFAULT_TAGGER, FilePath, Study, closure
+from tagbed.study import DEFAULT_DETECTOR, FilePath, Study, closure
 from tagbed.taggers.registry import Tagger
 
 # Efficiencies at the loosest working point, in the order of FLAVOURS.
@@ -105,7 +105,7 @@ def assert_honest_errors(method: Method, data: Data, simulation: Simulation, tag
 def check_honest_errors(
     method: str | Method,
     *,
-    tagger: str | Tagger = DEFAULT_TAGGER,
+    tagger: str | Tagger | None = None,
     detector: FilePath = DEFAULT_DETECTOR,
     size: Size = "quick",
     luminosity: float | None = None,
@@ -115,7 +115,8 @@ def check_honest_errors(
 ) -> None:
     """Check 2. Over 500 pseudo-experiments the inclusive pulls are standard, and `stat` agrees with a bootstrap."""
     found = find_method(method)
-    samples = Study(size, seed, tagger, "none", settings or {}, workers, detector).samples(found.recipe, luminosity)
+    study = Study(size, seed, tagger or found.recipe.tagger, "none", settings or {}, workers, detector)
+    samples = study.samples(found.recipe, luminosity)
     assert_honest_errors(found, samples.pseudo_data.data, samples.simulation, samples.tagger, seed)
 
 

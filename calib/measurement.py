@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from tagbed.calib.axes import Axis
 from tagbed.calib.histograms import Counted, Counts, Histograms, propagate, without_labels
-from tagbed.calib.method import Method, Scorer, Selection
+from tagbed.calib.method import Method, Scorer, Selection, changed, check_tagger
 from tagbed.calib.samples import FLAVOURS, Data, Simulation, observable
-from tagbed.calib.systematics import InputFactor, Inputs, Source, Variation
+from tagbed.calib.systematics import InputFactor, Inputs, Reselected, Source, Variation
 from tagbed.core.errors import InputError, unknown
 from tagbed.core.random import named_key
 from tagbed.core.tables import Array
@@ -90,6 +90,16 @@ def scale_factors(method: Method, data: Counts, mc: Counts, inputs: Inputs) -> A
         return np.asarray(method.estimate(data, mc, inputs) / efficiency_by_label(method, mc, method.flavour))
 
 
+def _one_shift(source: Source, sides: Sequence[Array], blank: Array) -> Array | None:
+    """The mean of a source's sides, or the largest of its choices. Where none has a result, the shift is 100%."""
+    if not sides:
+        return None
+    known = np.ma.masked_invalid(sides)
+    if isinstance(source, Reselected):
+        known = np.ma.masked_where(np.abs(known) < np.abs(known).max(axis=0), known)
+    return np.asarray(known.mean(axis=0).filled(1.0) * blank)
+
+
 @dataclass(frozen=True)
 class Setup:
     """A method with its tagger and simulation, selected and filled once."""
@@ -99,6 +109,7 @@ class Setup:
     tagger: Scorer
 
     def __post_init__(self) -> None:
+        check_tagger(self.method, self.tagger)
         cuts = list(self.tagger.working_points.values())
         if not cuts or cuts != sorted(cuts):
             raise InputError(f"tagger {self.tagger.name!r} needs working points, in order from the loosest cut")
@@ -112,7 +123,7 @@ class Setup:
         return self.fill_labelled(self.simulation)
 
     def fill_labelled(self, sample: Simulation) -> Histograms:
-        backgrounds = list(self.method.recipe.processes)[1:]
+        backgrounds = self.method.recipe.kinds[1:]
         processes = list(dict.fromkeys([self.simulation.processes[0], *backgrounds, *sample.processes]))
         process = np.array([processes.index(name) for name in sample.processes])[sample.process]
         labels = (sample.tables["jet_labels"]["flavour"], process, len(processes))
@@ -172,6 +183,12 @@ class Setup:
 
         return [with_own_error(source) for source in self.method.sources]
 
+    def value(self, data: Data, inputs: Inputs) -> Array:
+        """The scale factors alone, without their errors."""
+        filled = Histograms.fill(self.selection(data.tables))
+        mc = self.mc.counts(self.mc_weights(data.luminosity))
+        return scale_factors(self.method, filled.counts(np.ones(len(filled.events))), mc, inputs)
+
     def measure(self, data: Data, given: Given) -> Measurement:
         method, inputs = self.method, self.full_inputs(given)
         filled = Histograms.fill(self.selection(data.tables))
@@ -186,13 +203,16 @@ class Setup:
         value = value * blank
 
         def shift(variation: Variation) -> Array:
+            if variation.attributes:
+                other = Setup(changed(method, **variation.attributes), self.simulation, self.tagger)
+                return np.asarray(other.value(data, inputs) - value)
             varied = self.counts_of(variation.simulation, data.luminosity)
             if variation.as_data:
                 return np.asarray(scale_factors(method, without_labels(varied), mc, variation.inputs) - blank)
             return np.asarray((scale_factors(method, counts, varied, variation.inputs) - value) / variation.sigmas)
 
         shifts = {
-            source.name: [shift(variation) for variation in source.variations(self.simulation, inputs)]
+            source.name: _one_shift(source, [shift(own) for own in source.variations(self.simulation, inputs)], blank)
             for source in self.sources(given)
         }
         efficiency_mc = efficiency_by_label(method, mc, method.flavour) * blank
@@ -217,8 +237,8 @@ class Setup:
             efficiency_mc,
             of_data * np.outer(blank, blank),
             of_mc * np.outer(blank, blank),
-            {name: np.mean(sides, axis=0) for name, sides in shifts.items() if sides},
-            tuple(name for name, sides in shifts.items() if not sides),
+            {name: own for name, own in shifts.items() if own is not None},
+            tuple(name for name, own in shifts.items() if own is None),
         )
 
 

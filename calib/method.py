@@ -12,37 +12,38 @@ import numpy as np
 
 from tagbed.calib.axes import Axis
 from tagbed.calib.histograms import Counts, Entries
-from tagbed.calib.samples import CHARM, LIGHT, Simulation
+from tagbed.calib.samples import CHARM, LIGHT, Simulation, process_of
+from tagbed.calib.samples import Scorer as Scorer
 from tagbed.calib.systematics import Inputs, Source
+from tagbed.core.errors import InputError
 from tagbed.core.tables import Array, Batch
 
 Size = Literal["quick", "standard", "full"]
 SIZES: tuple[Size, ...] = get_args(Size)
 
+# Helpers that are made from the tagger under study, or from each side's own tracks.
+NEGATIVE, MUON_BLIND, RECALIBRATED_JP = "negative", "muon_blind", "recalibrated_jp"
+
 Selection = Callable[[Batch], dict[str, Entries]]  # from tables without truth to each histogram's entries
-
-
-class Scorer(Protocol):
-    """All that a method knows of a tagger."""
-
-    @property
-    def name(self) -> str:
-        """Its column in the table of scores."""
-
-    @property
-    def working_points(self) -> Mapping[str, float]:
-        """The cuts that a tagged jet's score exceeds, the loosest first."""
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The samples on which a method is tried."""
+    """The samples on which a method is tried. A process may come in slices, named like "dijet 80-120"."""
 
     processes: Mapping[str, Mapping[str, Any]]  # the signal first, each with the settings that enrich it
     tables: tuple[str, ...]  # those that the selection reads
     luminosity: Mapping[Size, float]  # of the pseudo-data, in 1/fb
     simulated: float = 1.0  # simulated events for each one of pseudo-data
     alternatives: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # settings for `Resimulated` sources
+    helpers: tuple[str, ...] = ()  # further taggers that the selection reads, for `Simulation.helper`
+    prescaled: Mapping[str, float] = field(default_factory=dict)  # the pb that a prescale leaves of a process
+    tagger: str = "jp"  # the one to try if none is named
+
+    @property
+    def kinds(self) -> list[str]:
+        """The processes, with the slices of each as one."""
+        return list(dict.fromkeys(map(process_of, self.processes)))
 
 
 @runtime_checkable
@@ -110,11 +111,22 @@ def medium(tagger: Scorer) -> int:
     return len(tagger.working_points) // 2
 
 
+def changed(method: Method, **attributes: Any) -> Method:
+    """A copy of a method with other values of some attributes."""
+    variant = copy(method)
+    vars(variant).update(attributes)
+    return variant
+
+
 def against(method: Method, axis: Axis, name: str) -> Method:
     """The same method in other bins."""
-    variant = copy(method)
-    vars(variant).update(axis=axis, name=name)
-    return variant
+    return changed(method, axis=axis, name=name)
+
+
+def check_tagger(method: Method, tagger: Scorer) -> None:
+    """Refuse a tagger against which the method has an `objection(tagger)`, which is the reason or an empty text."""
+    if reason := getattr(method, "objection", lambda _: "")(tagger):
+        raise InputError(f"{method.name} cannot calibrate {tagger.name}: {reason}")
 
 
 def tagged(counts: Array) -> Array:
@@ -160,13 +172,13 @@ class CountsProbes:
     inputs: tuple[str, ...] = ("light", "c")
 
     def efficiency(self, labelled: Counts, flavour: int) -> Array:
-        return tag_rate(_last_two(labelled["probes"][:, flavour]))
+        return tag_rate(last_two(labelled["probes"][:, flavour]))
 
     def support(self, counts: Counts) -> Array:
-        return tagged_or_not(_last_two(counts["probes"]))
+        return tagged_or_not(last_two(counts["probes"]))
 
 
-def _last_two(counts: Array) -> Array:
+def last_two(counts: Array) -> Array:
     return np.asarray(counts.reshape(-1, *counts.shape[-2:]).sum(axis=0))
 
 

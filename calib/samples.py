@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -16,6 +16,23 @@ LIGHT, CHARM, BOTTOM = range(3)
 
 _LOST_WEIGHT = 1e-3  # the share of a cross section that unweighting may cut off its largest weights
 _MOST_TRIES = 20.0  # simulated events for each unweighted one
+
+
+class Scorer(Protocol):
+    """All that a method knows of a tagger."""
+
+    @property
+    def name(self) -> str:
+        """Its column in the table of scores."""
+
+    @property
+    def working_points(self) -> Mapping[str, float]:
+        """The cuts that a tagged jet's score exceeds, the loosest first."""
+
+
+def process_of(name: str) -> str:
+    """The process of which a sample may be one slice: "dijet" for "dijet 80-120"."""
+    return name.partition(" ")[0]
 
 
 def flavour_index(codes: Array) -> Array:
@@ -50,6 +67,7 @@ class Simulation:
     weight: Array  # pb
     collision: Array  # equal for two events if they come from the same collision, whatever the detector
     alternatives: Mapping[str, "Simulation"] = field(default_factory=dict)  # with the signal made otherwise
+    helpers: Mapping[str, Scorer] = field(default_factory=dict)  # by the names that a recipe gives them
 
     @classmethod
     def mix(cls, batches: Mapping[str, Batch], seed: int, role: Role) -> Self:
@@ -63,10 +81,13 @@ class Simulation:
             tables["variations"] = Table.from_columns(
                 {name: np.concatenate([_variation(batch, name) for batch in batches.values()]) for name in variations}
             )
+        processes = tuple(dict.fromkeys(map(process_of, batches)))
         return cls(
             tables,
-            tuple(batches),
-            np.repeat(np.arange(len(events)), [len(table) for table in events.values()]),
+            processes,
+            np.repeat(
+                [processes.index(process_of(name)) for name in events], [len(table) for table in events.values()]
+            ),
             tables["events"]["weight"],
             np.concatenate([event_keys(seed, role, name, rows["number"], "identity") for name, rows in events.items()]),
         )
@@ -74,6 +95,12 @@ class Simulation:
     @property
     def jet_weight(self) -> Array:
         return np.asarray(self.weight[self.tables["jets"].event_index])
+
+    def helper(self, name: str) -> Scorer:
+        """A further tagger whose scores both samples hold."""
+        if name not in self.helpers:
+            raise InputError(f"the method needs the scores of {name!r} too: list it among its recipe's helpers")
+        return self.helpers[name]
 
     def reweighted(self, factor: Array) -> Self:
         return replace(self, weight=self.weight * factor)

@@ -99,6 +99,12 @@ class Events:
         return np.asarray(self.tables["met"]["pt"][self.index])
 
     @property
+    def transverse_mass(self) -> Array:
+        """Of the leading lepton and the missing momentum: sqrt(2 pT MET (1 - cos dphi))."""
+        lepton, phi = self.leptons[:, 0], self.tables["met"]["phi"][self.index]
+        return np.asarray(np.sqrt(2 * lepton["pt"] * self.met * (1 - np.cos(lepton["phi"] - phi))))
+
+    @property
     def dilepton_mass(self) -> Array:
         leptons = self.lepton_vectors
         return np.asarray((leptons[:, 0] + leptons[:, 1]).mass)

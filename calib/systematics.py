@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,6 +18,7 @@ class Variation(NamedTuple):
     simulation: Simulation
     inputs: Inputs
     as_data: bool = False  # whether that simulation takes the data's place
+    attributes: Mapping[str, Any] = {}  # those of the method that are changed, for both samples
 
 
 class Source(Protocol):
@@ -93,6 +94,35 @@ class Normalisation:
             labels = simulation.tables["jet_labels"]
             chosen &= labels.where(labels["flavour"] > 0).counts > 0
         return _up_and_down(simulation, inputs, lambda sign: 1.0 + sign * self.relative * chosen)
+
+
+@dataclass(frozen=True)
+class JetFraction:
+    """The rate of events in which one of the leading `jets` has one of some values of a label."""
+
+    name: str
+    label: str
+    values: tuple[int, ...]
+    relative: float
+    jets: int = 1000
+
+    def variations(self, simulation: Simulation, inputs: Inputs) -> Sequence[Variation]:
+        labels = simulation.tables["jet_labels"]
+        if self.label not in labels.columns:
+            return []
+        own = labels.where(np.isin(labels[self.label], self.values) & (labels.local_index < self.jets)).counts
+        return _up_and_down(simulation, inputs, lambda sign: 1.0 + sign * self.relative * (own > 0))
+
+
+@dataclass(frozen=True)
+class Reselected:
+    """The whole measurement again with other attributes of the method, such as a cut. The largest shift counts."""
+
+    name: str
+    choices: Sequence[Mapping[str, Any]]
+
+    def variations(self, simulation: Simulation, inputs: Inputs) -> Sequence[Variation]:
+        return [Variation(1, simulation, inputs, attributes=choice) for choice in self.choices]
 
 
 @dataclass(frozen=True)

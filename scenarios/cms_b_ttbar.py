@@ -8,6 +8,7 @@ from tagbed.calib import delivery, export, validation
 from tagbed.calib.combination import combine
 from tagbed.calib.event_weights import ScaleFactors
 from tagbed.calib.judge import MIN_P_VALUE, judge
+from tagbed.calib.measurement import Given
 from tagbed.calib.method import medium
 from tagbed.calib.methods import cms, recipes
 from tagbed.calib.methods.iterative_fit import IterativeFit
@@ -16,18 +17,19 @@ from tagbed.calib.shapes import ScoreBins, shape_factors
 from tagbed.formats.scale_factors import write_scale_factors
 from tagbed.result import Check, Result
 from tagbed.study import Samples, Study
+from tagbed.topology_plots import topology
 
 TAGGER = "deepcsv"
 
 
-def run(study: Study) -> Result:
+def run(study: Study, measured: Given | None = None) -> Result:
+    """`measured` holds Kin's input factors, such as the negative tag's; without it they are the true ones."""
     dilepton, single_lepton = study.samples(recipes.DILEPTON), study.samples(recipes.SINGLE_LEPTON)
     tagger = dilepton.tagger
     point = list(tagger.working_points)[medium(tagger)]
 
-    kin, tag_count, iterative = (
-        judge(METHODS[name], *dilepton, seed=study.seed) for name in ("kin", "tag_count", "iterative_fit")
-    )
+    kin = judge(METHODS["kin"], *dilepton, measured, study.seed)
+    tag_count, iterative = (judge(METHODS[name], *dilepton, seed=study.seed) for name in ("tag_count", "iterative_fit"))
     light = judge(IterativeFit("light"), *dilepton, seed=study.seed)
     tnp = judge(METHODS["single_lepton_tnp"], *single_lepton, seed=study.seed)
     combined = combine([kin, tnp], "combined_ttbar")  # they share no events; the others are cross-checks
@@ -58,6 +60,8 @@ def run(study: Study) -> Result:
             plots.methods("combination", [own.measurement for own in (kin, tnp, tag_count)], curve, point),
             *(plots.scale_factor(closure, point) for closure in closures),
             *(plots.reweighting(name, *CAPTIONS[name], *pair) for name, pair in tried.items()),
+            topology("dilepton", METHODS["tag_count"], *dilepton),
+            topology("single_lepton", METHODS["single_lepton_tnp"], *single_lepton),
         ],
         corrections=[*export.each([curve]), shapes, efficiencies],
     )

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tagbed.core.pairs import distances, pairs
 from tagbed.core.schema.collections import as_jets
-from tagbed.core.tables import Array, Batch, Table, ranges
+from tagbed.core.tables import Array, Batch, Table
 from tagbed.taggers.base import UNTAGGABLE
 from tagbed.taggers.performance import Curve, LabelledJets, roc_curve
 
@@ -33,10 +34,8 @@ SIGNALS = {
 
 
 def _best_matched(fat: Table, jets: Table, score: Array) -> Array:
-    counts = jets.counts[fat.event_index]
-    of_fat, of_jet = np.repeat(np.arange(len(fat)), counts), ranges(jets.offsets[fat.event_index], counts)
-    turn = np.angle(np.exp(1j * (fat["phi"][of_fat] - jets["phi"][of_jet])))
-    near = np.hypot(fat["eta"][of_fat] - jets["eta"][of_jet], turn) < _MATCH
+    of_fat, of_jet = pairs(fat, jets)
+    near = distances(fat.rows[of_fat], jets.rows[of_jet]) < _MATCH
     best = np.full(len(fat), UNTAGGABLE, np.float32)
     np.maximum.at(best, of_fat[near], score[of_jet[near]])
     return best
@@ -52,9 +51,9 @@ def approaches(batch: Batch, tagged_subjets: int) -> dict[str, Array]:
     }
     found = {label: stored[name] for label, name in (("AK8", "csvv2_ak8"), ("Double-b", "double_b")) if name in stored}
     if "csvv2_subjets" in stored:
-        pairs = np.sort(stored["csvv2_subjets"].reshape(-1, 2), axis=1)
+        ranked = np.sort(stored["csvv2_subjets"].reshape(-1, 2), axis=1)
         found["Subjets"] = np.full(len(fat), UNTAGGABLE, np.float32)
-        found["Subjets"][fat.rows_of(subjets["fat_jet"], subjets)[::2]] = pairs[:, -tagged_subjets]
+        found["Subjets"][fat.rows_of(subjets["fat_jet"], subjets)[::2]] = ranked[:, -tagged_subjets]
     if "csvv2" in stored:
         found["Matched AK4"] = _best_matched(fat, batch["jets"], stored["csvv2"])
     return {label: score for label, score in found.items() if label != "Double-b" or tagged_subjets == 2}

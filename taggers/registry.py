@@ -143,6 +143,12 @@ def tagger_of(model: Model, name: str | None = None) -> TrainedTagger:
     return tagger if side is None else tagger.signed(side)
 
 
+def for_collection(name: str, collection: str) -> str:
+    """The name of a shipped tagger when it scores another collection."""
+    suffix = next((suffix for suffix, own in _COLLECTIONS.items() if own == collection), None)
+    return f"{name}_{suffix}" if suffix else name
+
+
 def _parts(name: str) -> tuple[str, str, Side | None]:
     rest = name.lower()
     side = next((side for side in SIDES if rest.endswith(f"_{side}")), None)

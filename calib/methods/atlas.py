@@ -10,14 +10,14 @@ import numpy as np
 from tagbed.calib import systematics
 from tagbed.calib.axes import Axis
 from tagbed.calib.classifier import Classifier, quantiles
-from tagbed.calib.method import Method, against
+from tagbed.calib.method import Method, changed
 from tagbed.calib.samples import FLAVOURS, Simulation
 from tagbed.calib.selections import JET_PT, TRACKER_ETA, Events, count_in_events
 from tagbed.calib.systematics import Source
 from tagbed.core.tables import Array, Batch
 
 PT_BINS = Axis("pt", (20.0, 30.0, 60.0, 90.0, 140.0, 200.0, 300.0))
-TRIGGERS = ("single_muon", "single_electron")
+TRIGGERS = ("muon26", "electron26")
 _LEPTON_PT, _FORWARD_ETA = 27.0, 4.5
 
 TRACK_JET_BINS = Axis("pt", (10.0, 20.0, 30.0, 60.0, 100.0, 250.0))
@@ -56,9 +56,8 @@ def threshold(axis: Axis) -> float:
 
 def for_track_jets(method: Method) -> Method:
     """Section 2: the same method from 10 GeV. The calorimeter's energy sources do not apply."""
-    variant = against(method, TRACK_JET_BINS, method.name)
-    vars(variant)["sources"] = [s for s in method.sources if s.name not in ("jes", "jer", "unclustered_energy")]
-    return variant
+    sources = [source for source in method.sources if source.name not in ("jes", "jer", "unclustered_energy")]
+    return changed(method, axis=TRACK_JET_BINS, sources=sources)
 
 
 def _common_inputs(events: Events) -> list[Array]:

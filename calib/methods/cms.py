@@ -16,7 +16,7 @@ from tagbed.core.tables import Array
 
 JET_PT, DILEPTON_PT = 30.0, (25.0, 25.0)
 PT_BINS = Axis("pt", (30.0, 50.0, 70.0, 100.0, 140.0, 200.0, 300.0, 600.0))
-TRIGGERS = ("single_muon", "single_electron")
+TRIGGERS = ("muon24", "electron27", "double_muon", "double_electron", "electron_muon")
 
 # The pileup's size is from section 8.2. Those of the jet energy and of the input factors are typical of Run 2.
 SOURCES: Sequence[Source] = (

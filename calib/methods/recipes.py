@@ -1,12 +1,13 @@
-"""The samples of the ttbar methods. Methods with the same process and settings share its cached events.
+"""The samples of the methods on events with a lepton. Those with the same settings share cached events.
 
 Pseudo-data are unweighted, so a background costs events in proportion to its cross section. Hence the leptons are
 filtered in the generator and never come from taus, and a W or Z with jets is taken at high pT only.
 """
 
+from dataclasses import replace
 from typing import Any
 
-from tagbed.calib.method import Recipe
+from tagbed.calib.method import MUON_BLIND, Recipe
 
 TABLES = ("jets", "electrons", "muons", "met")
 
@@ -56,4 +57,17 @@ SINGLE_LEPTON = Recipe(
     TABLES,
     {"quick": 0.035, "standard": 0.5, "full": 35.9},
     alternatives=_ALTERNATIVES,
+)
+
+# The same events, in which CSVv2 picks the b jets while another tagger is studied.
+SINGLE_LEPTON_CHARM = replace(SINGLE_LEPTON, helpers=("csvv2",), tagger="deepcsv")
+
+_SOFT_MUON = _leptons("semileptonic", 1, 25.0, muons=1, muon_pt_min=3.8)
+
+W_CHARM = Recipe(
+    {"w_charm": _SOFT_MUON, "ttbar_semileptonic": _SOFT_MUON, "single_top": _SOFT_MUON},
+    TABLES,
+    {"quick": 0.06, "standard": 0.5, "full": 35.9},
+    helpers=(MUON_BLIND,),
+    tagger="deepcsv",
 )

@@ -1,9 +1,9 @@
 """Tag-and-probe in ttbar -> one lepton + 4 jets (CMS-BTV-16-002, section 8.4).
 
-Kinematics pick the two b-jet candidates. Each is a probe if the other passes the medium working point. The
-distributions of the assignment's likelihood and of the missing momentum, for the probes that pass and that fail, are
-fitted for the yields of b and other probes and for the b-jet efficiency. The assumption: the simulation knows the
-shapes of those distributions. It need not know the share of b jets.
+Kinematics pick the two b-jet candidates. Each is a probe if the other passes the medium working point, of CSVv2
+if the recipe has that helper. The distributions of the assignment's likelihood and of the missing momentum, for the
+probes that pass and that fail, are fitted for the yields of b and other probes and for the b-jet efficiency. The
+assumption: the simulation knows the shapes of those distributions. It need not know the share of b jets.
 """
 
 from functools import partial
@@ -58,14 +58,17 @@ class SingleLeptonTagAndProbe(CountsProbes):
         unlikely = assignment.best(events)[1]
         solved = np.isfinite(unlikely)
         edges = quantiles(unlikely[solved], simulation.weight[events.index[solved]], _LEVELS)
-        return partial(self._probes, tagger, assignment, edges)
+        return partial(self._probes, tagger, simulation.helpers.get("csvv2", tagger), assignment, edges)
 
-    def _probes(self, tagger: Scorer, assignment: JetAssignment, edges: Array, tables: Batch) -> dict[str, Entries]:
+    def _probes(
+        self, tagger: Scorer, tag: Scorer, assignment: JetAssignment, edges: Array, tables: Batch
+    ) -> dict[str, Entries]:
         events = lepton_and_four_jets(tables)
         jets, unlikely = assignment.best(events)
         candidates, bins = jets[:, :SIDES], self.axis.of_jets(tables)
         intervals = score_interval(tables["scores"][tagger.name], tagger)
-        is_probe = (intervals[candidates[:, ::-1]] > medium(tagger)) & (bins[candidates] >= 0)
+        is_tag = score_interval(tables["scores"][tag.name][candidates], tag) > medium(tag)
+        is_probe = is_tag[:, ::-1] & (bins[candidates] >= 0)
         event, side = np.nonzero(is_probe & np.isfinite(unlikely)[:, None])
         rows, template_bin = candidates[event, side], 2 * np.searchsorted(edges, unlikely) + (events.met > _MET_EDGE)
         shape = (SIDES, _TEMPLATE_BINS, len(tagger.working_points) + 1, len(self.axis))

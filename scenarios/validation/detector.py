@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tagbed import plots
+from tagbed.core.pairs import distances, pairs
 from tagbed.core.schema.collision import FINAL
 from tagbed.core.schema.tracking import FAKE, OTHER_SECONDARY
 from tagbed.core.tables import Array, Batch
@@ -144,11 +145,8 @@ def dijet_columns(batch: Batch) -> Columns:
     charged, distance = particles.where(chosen), np.full(chosen.sum(), np.inf)
     eta, phi = np.arcsinh(charged["pz"] / pt[chosen]), np.arctan2(charged["py"], charged["px"])
     hard = batch["truth_jets"].where((batch["truth_jets"]["pt"] > 1000) & (np.abs(batch["truth_jets"]["eta"]) < 2))
-    for rank in range(hard.counts.max()):
-        has = (hard.counts > rank)[charged.event_index]
-        jet = hard.rows[hard.offsets[charged.event_index[has]] + rank]
-        turn = np.angle(np.exp(1j * (phi[has] - jet["phi"])))
-        distance[has] = np.minimum(distance[has], np.hypot(eta[has] - jet["eta"], turn))
+    own, jet = pairs(charged, hard)
+    np.minimum.at(distance, own, distances(np.rec.fromarrays([eta, phi], names="eta,phi")[own], hard.rows[jet]))
     response = {"true_pt": true_pt[central], "response": jets["pt"][central] / true_pt[central]}
     return response | {"distance": distance, "found": found[chosen]}
 

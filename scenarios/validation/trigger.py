@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from tagbed import trigger_study
+from tagbed.core.pairs import pairs
 from tagbed.core.schema.trigger import TRIGGER_WORK
-from tagbed.core.tables import Array, Table, ranges
+from tagbed.core.tables import Array, Table
 from tagbed.core.units import um
 from tagbed.production import Sample, simulated
 from tagbed.reco.overlap import nearest_jets
@@ -45,8 +46,7 @@ def vertex_checks(residuals: dict[str, Array]) -> Iterator[Check]:
 
 
 def has_match(wanted: Table, found: Table) -> Array:
-    counts = found.counts[wanted.event_index]
-    own, other = np.repeat(np.arange(len(wanted)), counts), ranges(found.offsets[wanted.event_index], counts)
+    own, other = pairs(wanted, found)
     near = np.ones(len(own), bool)
     for name, tolerance in (("eta", 0.02), ("phi", 0.02), ("z0", 2.0)):
         near &= np.abs(wanted[name][own] - found[name][other]) < tolerance

@@ -23,7 +23,8 @@ VARIANTS = {
     "eta": against(METHODS["likelihood"], Axis("abseta", (0, 1, 2.5)), "likelihood"),
     "pileup": against(METHODS["tag_and_probe"], Axis("pileup", (10, 20, 40), (20, 60)), "tag_and_probe"),
 }
-ALL = METHODS | VARIANTS
+ON_TOP_PAIRS = {name: method for name, method in METHODS.items() if not method.recipe.helpers}
+ALL = ON_TOP_PAIRS | VARIANTS
 
 
 @pytest.fixture(autouse=True)
@@ -48,7 +49,7 @@ def test_it_closes_on_the_analytic_scale_factor(toy, name):
     assert np.max(np.abs(analytic - 1) / error) > 5
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", ON_TOP_PAIRS)
 @pytest.mark.parametrize("events", [1, 30])
 def test_a_handful_of_events_gives_no_wild_number(toy, name, events):
     pseudo_data, _, tagger = toy.samples(events, **WORLDS.get(name, {}))

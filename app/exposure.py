@@ -1,0 +1,111 @@
+"""From a recipe and a luminosity to the events of each side."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tagbed.cache import cached_events
+from tagbed.calib.method import MUON_BLIND, NEGATIVE, RECALIBRATED_JP, Recipe
+from tagbed.calib.samples import process_of, unweighted, unweighting_ceiling
+from tagbed.core.executor import Executor
+from tagbed.core.random import Role, named_key
+from tagbed.core.schema.collections import as_jets, table_name
+from tagbed.core.tables import Array, Batch, concatenate
+from tagbed.core.units import fb
+from tagbed.production import Sample
+from tagbed.settings import Settings, making
+from tagbed.taggers.registry import Tagger, find_tagger, for_collection
+from tagbed.taggers.variants import MuonBlind, recalibrated_jp
+
+# What systematic sources and the judge read, beside the method's own tables.
+_TABLES = ("jets", "jet_labels", "crossing", "crossing_labels", "variations")
+_PILOT_EVENTS = 100
+_CALIBRATION_EVENTS = 12_000  # at most, for JP's resolution functions
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """`settings` gives a side's settings with further changes. `used` collects a record of each sample."""
+
+    recipe: Recipe
+    luminosity: float  # 1/pb
+    tagger: Tagger
+    seed: int
+    settings: Callable[[Role, Mapping[str, Any]], Settings]
+    executor: Executor
+    used: list[dict[str, Any]] = field(default_factory=list)
+
+    def _sample(self, role: Role, name: str, changes: Mapping[str, Any]) -> Sample:
+        """Slices of one process have their own seeds, or their events would share random numbers."""
+        settings = self.settings(role, {**self.recipe.processes[name], **making([self.tagger.collection]), **changes})
+        seed = self.seed if name == process_of(name) else int(named_key(self.seed, name)) % 2**31
+        return Sample(process_of(name), seed, role, settings)
+
+    def _yield(self, name: str, sample: Sample) -> tuple[int, float, float]:
+        """The events to simulate, how many of them give one unweighted event, and the cross section in pb.
+
+        Unless the recipe prescales it, the cross section comes from the first of those same events.
+        """
+
+        def weights(events: float) -> Array:
+            pilot = cached_events(sample, max(int(events), _PILOT_EVENTS), tables=(), executor=self.executor)
+            return pilot["events"]["weight"]
+
+        is_data = sample.role == "data"
+        luminosity = self.luminosity * (1 if is_data else self.recipe.simulated)
+        prescaled = self.recipe.prescaled.get(name)
+        pilot = weights(0.75 * luminosity * (prescaled or weights(0).sum()))
+        cross_section = prescaled or float(pilot.sum())
+        if not is_data:
+            return max(round(luminosity * cross_section), _PILOT_EVENTS), 1.0, cross_section
+        ceiling = unweighting_ceiling(pilot, name)
+        rng = np.random.default_rng(named_key(self.seed, name, "yield"))
+        return int(rng.poisson(ceiling * luminosity * cross_section)), ceiling, cross_section
+
+    def helpers(self, role: Role) -> dict[str, Tagger]:
+        """The recipe's further taggers, on the same jets. Each side calibrates its own JP."""
+        card = self.settings(role, {}).detector.base
+
+        def helper(name: str) -> Tagger:
+            if name == NEGATIVE:
+                return self.tagger.signed("negative")
+            if name == MUON_BLIND:
+                return MuonBlind(self.tagger) if self.tagger.uses_soft_muons else self.tagger
+            if name == RECALIBRATED_JP:
+                return recalibrated_jp(helper("jp"), self._calibration_tracks(role))
+            return find_tagger(for_collection(name, self.tagger.collection), card)
+
+        return {name: helper(name) for name in self.recipe.helpers}
+
+    def _calibration_tracks(self, role: Role) -> Batch:
+        collection, parts = self.tagger.collection, []
+        for name in self.recipe.processes:
+            sample = self._sample(role, name, {})
+            events = min(self._yield(name, sample)[0], _CALIBRATION_EVENTS // len(self.recipe.processes))
+            tables = [table_name(collection, "jet_tracks")]
+            parts.append(cached_events(sample, max(events, 1), tables=tables, executor=self.executor))
+        return as_jets(concatenate(parts), collection)
+
+    def batches(
+        self, role: Role, helpers: Mapping[str, Tagger], names: Sequence[str], changes: Mapping[str, Any]
+    ) -> dict[str, Batch]:
+        """Those processes, with the tagger's collection as "jets". Pseudo-data are unweighted."""
+        taggers = list({tagger.name: tagger for tagger in (self.tagger, *helpers.values())}.values())
+        return {name: self._batch(name, self._sample(role, name, changes), taggers) for name in names}
+
+    def _batch(self, name: str, sample: Sample, taggers: Sequence[Tagger]) -> Batch:
+        events, ceiling, cross_section = self._yield(name, sample)
+        wanted = (*self.recipe.tables, *_TABLES, *(["trigger"] if sample.settings.trigger.paths else []))
+        tables = list(dict.fromkeys(table_name(self.tagger.collection, table) for table in wanted))
+        batch = cached_events(sample, max(events, 1), tables=tables, taggers=taggers, executor=self.executor)
+        if name in self.recipe.prescaled:
+            batch["events"].rows["weight"] *= cross_section / batch["events"]["weight"].sum()
+        used = {"process": name, "role": sample.role, "events": events, "luminosity_per_fb": self.luminosity * fb}
+        used |= {"cross_section_pb": cross_section, "settings": sample.description["settings"]}
+        if used not in self.used:
+            self.used.append(used)
+        if sample.role == "data":
+            batch = unweighted(batch, events, ceiling, np.random.default_rng(named_key(self.seed, name, "unweighting")))
+        return as_jets(batch, self.tagger.collection)

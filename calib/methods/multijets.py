@@ -1,0 +1,59 @@
+"""What the multijet methods of CMS-BTV-16-002 share: sliced samples, the inclusive result, and muons in jets."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from tagbed.calib import systematics
+from tagbed.calib.histograms import Counts
+from tagbed.calib.method import last_two, tag_rate, tagged_or_not
+from tagbed.calib.selections import JET_PT, four_vectors
+from tagbed.calib.systematics import Source
+from tagbed.core.pairs import distances, pairs
+from tagbed.core.tables import Array, Batch, Table
+
+JET_TRIGGERS = tuple(f"jet{pt}" for pt in (40, 60, 80, 140, 200, 260, 320, 400, 450))
+MUON_JET_TRIGGERS = ("dijet40_muon5", "dijet110_muon5", "jet300_muon5")
+
+SOURCES: Sequence[Source] = (systematics.JetEnergyScale(0.03, JET_PT), systematics.Pileup(0.05))
+
+
+def slices(process: str, edges: Sequence[float], **settings: Any) -> dict[str, Mapping[str, Any]]:
+    """A recipe's processes, one for each range of pT-hat. Jets are stored from 18 GeV, for the energy variations."""
+    return {
+        f"{process} {low:g}-{high:g}": {"generator.pt_hat_min": low, "generator.pt_hat_max": high}
+        | {"reco.jet_pt_min": 18.0, **settings}
+        for low, high in pairwise(edges)
+    }
+
+
+def averaged(efficiency: Array) -> Array:
+    """With the plain mean over the bins appended. Prescales leave multijets no spectrum of their own to follow."""
+    return np.concatenate([efficiency, efficiency.mean(axis=-1, keepdims=True)], axis=-1)
+
+
+class CountsMultijets:
+    """As `CountsProbes`, with the average over bins as the inclusive result."""
+
+    def efficiency(self, labelled: Counts, flavour: int) -> Array:
+        return averaged(tag_rate(last_two(labelled["probes"][:, flavour]))[:, :-1])
+
+    def support(self, counts: Counts) -> Array:
+        return tagged_or_not(last_two(counts["probes"]))
+
+
+def jet_muons(tables: Batch, pt_min: float = 5.0, cone: float = 0.4) -> tuple[Array, Array]:
+    """The rows of the jets that have a non-isolated muon above this pT within the cone, and the hardest such muon."""
+    jets, muons = tables["jets"], tables["muons"].where(~tables["muons"]["isolated"] & (tables["muons"]["pt"] > pt_min))
+    jet, muon = pairs(jets, muons)
+    near = distances(jets.rows[jet], muons.rows[muon]) < cone
+    rows, first = np.unique(jet[near], return_index=True)
+    return rows, muons.rows[muon[near][first]]
+
+
+def pt_rel(jets: Table, rows: Array, muons: Array) -> Array:
+    """The muon's momentum across the axis of its jet, which includes it."""
+    axis, muon = four_vectors(jets.rows[rows]).to_Vector3D(), four_vectors(muons).to_Vector3D()
+    return np.asarray(muon.cross(axis).mag / axis.mag)

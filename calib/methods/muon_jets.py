@@ -1,0 +1,102 @@
+"""What the three methods on jets with a muon share (CMS-BTV-16-002, section 8.4)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from tagbed.calib import systematics
+from tagbed.calib.axes import Axis
+from tagbed.calib.method import RECALIBRATED_JP, Recipe, Scorer, score_interval, share
+from tagbed.calib.methods import multijets
+from tagbed.calib.selections import central_jets, triggered
+from tagbed.calib.systematics import Source
+from tagbed.core.pairs import distances, pairs
+from tagbed.core.tables import Array, Batch
+
+# Most events go where the muon tells most, at low pT.
+_SLICES = multijets.slices("dijet_muon", (30, 60, 120, 300, 1000))
+_PRESCALED = dict(zip(_SLICES, (2.0, 2.0, 1.2, 0.8), strict=True))
+
+RECIPE = Recipe(
+    _SLICES,
+    ("jets", "muons"),
+    {"quick": 0.9, "standard": 10.0, "full": 200.0},
+    helpers=("jp", "jbp", RECALIBRATED_JP),
+    prescaled=_PRESCALED,
+    tagger="deepcsv",
+)
+
+PT_BINS = Axis("pt", (20.0, 50.0, 80.0, 140.0, 300.0, 1000.0))
+_AWAY = 1.5  # Delta R
+
+SOURCES: Sequence[Source] = (
+    *multijets.SOURCES,
+    *map(systematics.GeneratorWeight, ("gluon_splitting_b", "b_fragmentation")),
+)
+SELECTION_SOURCES: Sequence[Source] = (
+    systematics.Reselected("muon_pt", ({"muon_pt": 8.0},)),
+    systematics.Reselected("muon_delta_r", ({"muon_cone": 0.3},)),
+    systematics.Reselected("away_jet_tag", ({"away_point": "L"}, {"away_point": "T"})),
+)
+
+
+class OnMuonJets(multijets.CountsMultijets):
+    flavour = "b"
+    inputs = ()
+    axis = PT_BINS
+    recipe = RECIPE
+    breaking: Mapping[str, Any]
+
+    muon_pt, muon_cone, away_point = 5.0, 0.4, "M"
+
+    def objection(self, tagger: Any) -> str:
+        if getattr(tagger, "uses_soft_muons", False):
+            return "it looks at muons, so its efficiency for jets with a muon says little about other jets"
+        return ""
+
+
+@dataclass(frozen=True)
+class MuonJets:
+    """Central jets with a muon, inside a method's bins. The arrays have an entry for each."""
+
+    rows: Array
+    event: Array
+    bins: Array
+    intervals: Array
+    pt_rel: Array
+    away_tagged: Array  # whether a jet on the other side passes the method's working point of JBP
+
+    @classmethod
+    def of(cls, method: OnMuonJets, tables: Batch, tagger: Scorer, jbp: Scorer) -> Self:
+        jets, bins, central = tables["jets"], method.axis.of_jets(tables), central_jets(tables["jets"])
+        rows, muons = multijets.jet_muons(tables, method.muon_pt, method.muon_cone)
+        kept = (central & (bins >= 0) & triggered(tables, multijets.MUON_JET_TRIGGERS)[jets.event_index])[rows]
+        rows, muons = rows[kept], muons[kept]
+        tags = jets.where(central & (tables["scores"][jbp.name] > jbp.working_points[method.away_point]))
+        jet, tag = pairs(jets, tags)
+        away = np.isin(rows, jet[distances(jets.rows[jet], tags.rows[tag]) > _AWAY])
+        intervals = score_interval(tables["scores"][tagger.name][rows], tagger)
+        return cls(rows, jets.event_index[rows], bins[rows], intervals, multijets.pt_rel(jets, rows, muons), away)
+
+
+def b_yield(seen: Array, b_jets: Array, others: Array) -> Array:
+    """The b jets among `seen`, by a fit of two templates with free yields along the first axis.
+
+    It is least squares with the simulation's counts as variances. That is linear in the data, so the result has no
+    bias from a bound when one yield is near 0, as that of the others is among tagged jets.
+    """
+    weight = share(np.ones(1), b_jets + others)
+    bb, bo, oo, sb, so = (
+        np.sum(weight * x * y, axis=0)
+        for x, y in ((b_jets, b_jets), (b_jets, others), (others, others), (seen, b_jets), (seen, others))
+    )
+    both = bb * oo - bo**2 > 1e-12 * bb * oo
+    return np.asarray(b_jets.sum(axis=0) * np.where(both, (sb * oo - so * bo) / (bb * oo - bo**2), sb / bb))
+
+
+def rising_and_falling(bins: int) -> Array:
+    """Templates [flavour, bin] for a world of expected counts: that of b jets rises, and the others' falls."""
+    rising = np.arange(1, bins + 1) / np.arange(1, bins + 1).sum()
+    return np.array([rising[::-1], rising[::-1], rising])

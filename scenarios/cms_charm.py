@@ -1,0 +1,42 @@
+"""CMS's c-jet measurements: W + c, hadronic W decays in ttbar, their BLUE, and the charm tagger's b-jet factor."""
+
+from tagbed import plots
+from tagbed.calib.combination import combine
+from tagbed.calib.judge import Closure, judge
+from tagbed.calib.method import medium
+from tagbed.calib.methods import recipes
+from tagbed.calib.registry import METHODS
+from tagbed.result import Result
+from tagbed.study import Study
+from tagbed.taggers.registry import Tagger, target_of
+from tagbed.topology_plots import topology
+
+TAGGER = "deepcsv"
+CHARM_TAGGER = "charm_m"
+MULTIJET_SHARE = 0.3  # of the negative tag's own luminosity, to keep to the time of one scenario
+
+
+def measurements(study: Study, tagger: Tagger) -> list[Closure]:
+    multijets = METHODS["negative_tag"].recipe
+    samples = study.samples(multijets, MULTIJET_SHARE * multijets.luminosity[study.size], tagger=tagger)
+    light = judge(METHODS["negative_tag"], *samples, seed=study.seed)
+    inputs = {"light": light.measurement} if light.measurement.ok[:, -1].all() else {}
+    top = study.samples(recipes.SINGLE_LEPTON_CHARM, tagger=tagger)
+    charm = [
+        judge(METHODS["w_plus_c"], *study.samples(recipes.W_CHARM, tagger=tagger), seed=study.seed),
+        judge(METHODS["ttbar_charm"], *top, inputs, study.seed),
+    ]
+    b_jets = [judge(METHODS["single_lepton_tnp"], *top, seed=study.seed)] if target_of(tagger.name)[0] == "c" else []
+    return [light, *b_jets, *charm, combine(charm, "combined_charm")]  # the two share almost no events
+
+
+def run(study: Study) -> Result:
+    taggers = [study.find_tagger(name) for name in ((None, CHARM_TAGGER) if study.tagger == TAGGER else (None,))]
+    found = [(tagger, closure) for tagger in taggers for closure in measurements(study, tagger)]
+    return Result(
+        closures=[closure for _, closure in found],
+        plots=[
+            *(plots.scale_factor(closure, list(tagger.working_points)[medium(tagger)]) for tagger, closure in found),
+            topology("w_plus_c", METHODS["w_plus_c"], *study.samples(recipes.W_CHARM)),
+        ],
+    )

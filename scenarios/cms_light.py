@@ -1,0 +1,42 @@
+"""CMS's mistag rate of light jets from negative tags, for a b tagger and the charm tagger."""
+
+from tagbed import plots
+from tagbed.calib import delivery, export, weak_points
+from tagbed.calib.judge import Closure, judge
+from tagbed.calib.measurement import Setup
+from tagbed.calib.method import medium
+from tagbed.calib.registry import METHODS
+from tagbed.result import Result
+from tagbed.study import Study
+from tagbed.taggers.registry import Tagger
+from tagbed.topology_plots import topology
+
+TAGGER = "deepcsv"
+CHARM_TAGGERS = ("charm_l", "charm_m", "charm_t")
+METHOD = METHODS["negative_tag"]
+
+
+def negative_tag(study: Study, tagger: str | Tagger | None = None) -> Closure:
+    return judge(METHOD, *study.samples(METHOD.recipe, tagger=tagger), seed=study.seed)
+
+
+def run(study: Study) -> Result:
+    _, simulation, tagger = samples = study.samples(METHOD.recipe)
+    closure, setup = judge(METHOD, *samples, seed=study.seed), Setup(METHOD, simulation, tagger)
+    charm = [negative_tag(study, name) for name in CHARM_TAGGERS] if tagger.name == TAGGER else []
+    curve, point = delivery.smoothed(closure.measurement, 1.0), list(tagger.working_points)[medium(tagger)]
+    return Result(
+        closures=[closure, *charm],
+        plots=[
+            *(plots.scale_factor(own, name) for own in (closure, *charm) for name in own.measurement.working_points),
+            plots.methods("smoothed", [closure.measurement], curve, point),
+            topology("inclusive_multijets", METHOD, *samples),
+        ],
+        # If the data have 30% more K0S, or 50% more Lambda, than the simulation.
+        figures={
+            f"bias_{name}_{variation}": float(bias)
+            for variation in ("k0s_up", "lambda_up")
+            for name, bias in zip(tagger.working_points, weak_points.bias(setup, variation)[:, -1], strict=True)
+        },
+        corrections=[*export.each([curve]), export.efficiency_map(simulation, tagger)],
+    )

@@ -1,0 +1,55 @@
+"""Taggers that calibrations derive from others."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tagbed.core.tables import Array, Batch, Table
+from tagbed.detector.secondaries import MUON
+from tagbed.taggers.base import Side, Tagger
+from tagbed.taggers.jet_probability import ResolutionFunctions
+from tagbed.taggers.model import Model, fingerprint_of
+from tagbed.taggers.registry import TrainedTagger
+
+
+@dataclass(frozen=True)
+class MuonBlind:
+    """A tagger that is shown each muon as an ordinary track (CMS section 8.3)."""
+
+    tagger: Tagger
+    uses_soft_muons: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.tagger.name}_muon_blind"
+
+    @property
+    def collection(self) -> str:
+        return self.tagger.collection
+
+    @property
+    def tables(self) -> tuple[str, ...]:
+        return self.tagger.tables
+
+    @property
+    def fingerprint(self) -> str:
+        return self.tagger.fingerprint and fingerprint_of(self.tagger.fingerprint, "muon blind")
+
+    @property
+    def working_points(self) -> dict[str, float]:
+        return dict(self.tagger.working_points)
+
+    def score(self, batch: Batch) -> Array:
+        tracks = batch["jet_tracks"].rows.copy()
+        tracks["lepton"] = np.where(tracks["lepton"] == MUON, 0, tracks["lepton"])
+        return self.tagger.score(batch | {"jet_tracks": Table(tracks, batch["jet_tracks"].offsets)})
+
+    def signed(self, side: Side) -> "MuonBlind":
+        return replace(self, tagger=self.tagger.signed(side))
+
+
+def recalibrated_jp(jp: Tagger, tracks: Batch) -> Tagger:
+    """JP with the resolution functions of these jets' negative tracks, which need no labels. It keeps the cuts."""
+    constants = {"significances": ResolutionFunctions.calibrated(tracks).significances}
+    model = Model("jp", constants=constants, working_points={"jp": jp.working_points})
+    return TrainedTagger(f"{jp.name}_recalibrated", model, "jp", jp.collection)
