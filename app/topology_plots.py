@@ -30,7 +30,7 @@ def topology(name: str, method: Method, pseudo_data: PseudoData, simulation: Sim
         LABELS["pt"]: np.linspace(simulated[3].min(), np.quantile(simulated[3], 0.98), 16),
     }
     figure = Figure(figsize=(11.0, 9.0), layout="constrained")
-    parts = figure.subfigures(2, 2).ravel()
+    parts = figure.subfigures(2, 2, squeeze=False).ravel()
     for part, (label, edges), in_mc, in_data in zip(parts, panels.items(), simulated, seen, strict=True):
         upper, lower = part.subplots(2, sharex=True, height_ratios=(3, 1))
         centres, below = 0.5 * (edges[1:] + edges[:-1]), np.zeros(len(edges) - 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -63,12 +64,13 @@ def rate_against_threshold(crossings: Crossings, points: Mapping[str, float]) ->
     caption = f"Rates at pileup {PILEUPS[-1]} without prescales, from minimum bias and dijets."
     plot, axes = plots.new("rate_threshold", caption, xlabel="Threshold [GeV]", ylabel="Rate [Hz]")
     thresholds, objects = np.geomspace(40, 500, 14), crossings.tables["trigger_objects"]
-    for label, cuts in {
+    steps_of: dict[str, dict[str, Any]] = {
         "One L1 jet": {"objects": "l1_jets"},
         "One HLT jet": {"objects": "jets"},
         "One tagged jet": {"objects": "tagged_jets", "score": "M"},
         "Two tagged jets": {"objects": "tagged_jets", "score": "M", "count": 2},
-    }.items():
+    }
+    for label, cuts in steps_of.items():
         steps = (Step.checked({"name": "scan", "pt": pt, **cuts}) for pt in thresholds)
         rate, error = np.array([crossings.rate(step.passes(objects, points)) for step in steps]).T
         axes.errorbar(thresholds[rate > 0], rate[rate > 0], error[rate > 0], fmt="o-", markersize=4, label=label)

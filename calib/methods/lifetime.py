@@ -38,7 +38,7 @@ class LifeTime(OnMuonJets):
         systematics.Absent("jp_bin_correlation"),
     )
     # Lost tracks make b jets look like others to JP, which no calibration of the resolution undoes.
-    breaking = {"conditions.track_loss": 0.4}  # noqa: RUF012
+    breaking = {"conditions.track_loss": 0.4}
 
     jp = RECALIBRATED_JP  # "jp" keeps the simulation's calibration on both sides
 

@@ -44,7 +44,7 @@ class PtRel(OnMuonJets):
         systematics.Reselected("b_template_correction", ({"corrects_b": False},)),
         systematics.Reselected("non_b_template_correction", ({"corrects_others": False},)),
     )
-    breaking = {"conditions.jet_energy_scale": 1.0}  # noqa: RUF012
+    breaking = {"conditions.jet_energy_scale": 1.0}
 
     corrects_b = corrects_others = True
 

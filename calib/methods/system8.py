@@ -103,10 +103,10 @@ class System8(OnMuonJets):
         systematics.Reselected("pt_rel_cut", ({"pt_rel_cut": 0.5}, {"pt_rel_cut": 1.2})),
     )
     # A gluon's b quarks share a jet, and the other side has none: the away tag then picks a different kind of b jet.
-    breaking = {"generator.gluon_splitting": 4}  # noqa: RUF012
+    breaking = {"generator.gluon_splitting": 4}
 
     pt_rel_cut = 0.8
-    scaled = {KAPPA_B: 1.0, BETA: 1.0}  # noqa: RUF012
+    scaled = {KAPPA_B: 1.0, BETA: 1.0}
 
     def selection(self, simulation: Simulation, tagger: Scorer) -> Selection:
         return partial(self._histograms, tagger, simulation.helper("jbp"))

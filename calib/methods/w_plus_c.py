@@ -9,6 +9,7 @@ The assumption: the simulation knows the share of b and light jets that is left.
 the tagged jets from it; here the input factors correct their tag rates, so that eff_c does not inherit those.
 """
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -31,7 +32,7 @@ from tagbed.calib.method import (
 from tagbed.calib.methods import cms, multijets, recipes
 from tagbed.calib.samples import BOTTOM, CHARM, LIGHT, Simulation
 from tagbed.calib.selections import Events, central_jets
-from tagbed.calib.systematics import Inputs
+from tagbed.calib.systematics import Inputs, Source
 from tagbed.core.pairs import distances
 from tagbed.core.tables import Array, Batch
 
@@ -51,7 +52,7 @@ class WPlusCharm:
     flavour = "c"
     inputs = ("light", "b")
     axis = Axis("pt", (_JET_PT, 30.0, 40.0, 60.0, 200.0))
-    sources = (
+    sources: Sequence[Source] = (
         systematics.Parameter(BACKGROUND, 0.5),
         *map(systematics.GeneratorWeight, ("c_semileptonic", "charm_species", "mu_r", "mu_f")),
         *map(systematics.GeneratorWeight, ("pdf_gluon", "pdf_quark", "pdf_heavy")),
@@ -64,7 +65,7 @@ class WPlusCharm:
     )
     recipe = recipes.W_CHARM
     # Twice the b hadrons' muons, and a third of the c hadrons': far more top quarks' b jets than simulated.
-    breaking = {"generator.b_semileptonic": 2.0, "generator.c_semileptonic": 0.3}  # noqa: RUF012
+    breaking = {"generator.b_semileptonic": 2.0, "generator.c_semileptonic": 0.3}
 
     muon_blind = False
 

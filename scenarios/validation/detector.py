@@ -10,7 +10,7 @@ from tagbed import plots
 from tagbed.core.pairs import distances, pairs
 from tagbed.core.schema.collision import FINAL
 from tagbed.core.schema.tracking import FAKE, OTHER_SECONDARY
-from tagbed.core.tables import Array, Batch
+from tagbed.core.tables import Array, Batch, Table
 from tagbed.core.units import um
 from tagbed.plots import Plot
 from tagbed.production import Sample, gathered
@@ -146,7 +146,7 @@ def dijet_columns(batch: Batch) -> Columns:
     eta, phi = np.arcsinh(charged["pz"] / pt[chosen]), np.arctan2(charged["py"], charged["px"])
     hard = batch["truth_jets"].where((batch["truth_jets"]["pt"] > 1000) & (np.abs(batch["truth_jets"]["eta"]) < 2))
     own, jet = pairs(charged, hard)
-    np.minimum.at(distance, own, distances(np.rec.fromarrays([eta, phi], names="eta,phi")[own], hard.rows[jet]))
+    np.minimum.at(distance, own, distances(Table.from_columns({"eta": eta, "phi": phi}).rows[own], hard.rows[jet]))
     response = {"true_pt": true_pt[central], "response": jets["pt"][central] / true_pt[central]}
     return response | {"distance": distance, "found": found[chosen]}
 

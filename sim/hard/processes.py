@@ -1,7 +1,7 @@
 """The hard processes by name, with their K factors.
 
 A K factor is a higher-order cross section at 13 TeV over ours at leading order under the default settings. It is used
-at every energy. docs/processes.md lists those cross sections; the factors for ttbb and for a boson with a jet are
+at every energy. docs/generator.md lists those cross sections; the factors for ttbb and for a boson with a jet are
 round numbers of the usual size.
 """
 

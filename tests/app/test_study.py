@@ -97,6 +97,6 @@ def test_the_quickstart_reports_a_scale_factor(tmp_path, monkeypatch):
     result = tagbed.run("QuickStart", out=tmp_path)
     assert result.closes and result.settings["distortion"] == "severe" and result.settings["differences"]
     assert {path.name for path in tmp_path.iterdir()} == {
-        *("report.html", "results.json", "scale_factors.json"),
+        *("report.html", "results.json", "scale_factors.json", "scale_factors_jp.csv"),
         *("scale_factor_tag_and_probe_jp_M.png", "discriminant_jp.png", "roc_jp.png"),
     }

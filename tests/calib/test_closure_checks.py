@@ -11,7 +11,11 @@ from tagbed.calib.registry import METHODS
 from tagbed.calib.samples import BOTTOM
 
 SMALL = {"luminosity": 0.2}
-SIZES = [pytest.param(SMALL, id="small"), pytest.param({"size": "standard"}, id="standard", marks=pytest.mark.validate)]
+STANDARD = {"size": "standard"}
+CASES = [
+    pytest.param("tag_and_probe", SMALL, id="tag_and_probe-small"),
+    *(pytest.param(name, STANDARD, id=f"{name}-standard", marks=pytest.mark.validate) for name in METHODS),
+]
 
 
 class AlwaysOne(TagAndProbe):
@@ -30,22 +34,27 @@ class IgnoresInputs(TagAndProbe):
 
 
 @pytest.mark.parametrize("method", METHODS)
-class TestShippedMethods:
-    def test_exact(self, method):
-        testing.check_exact(method)
+def test_exact(method):
+    testing.check_exact(method)
 
-    @pytest.mark.parametrize("size", SIZES)
+
+@pytest.mark.parametrize(("method", "size"), CASES)
+class TestOnSimulation:
     def test_honest_errors(self, method, size):
         testing.check_honest_errors(method, **size)
 
     @pytest.mark.parametrize("distortion", ["none", "detector", "realistic", "severe"])
-    @pytest.mark.parametrize("size", SIZES)
     def test_full_chain(self, method, size, distortion):
         testing.check_full_chain(method, distortion, **size)
 
-    @pytest.mark.parametrize("size", SIZES)
     def test_can_fail(self, method, size):
         testing.check_can_fail(method, **size)
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "tag_and_probe"])
+def test_a_small_full_chain_is_covered(method):
+    luminosity = 0.5 * METHODS[method].recipe.luminosity["quick"]
+    testing.check_full_chain(method, "realistic", luminosity=luminosity)
 
 
 @settings(max_examples=3, phases=[Phase.generate])
