@@ -56,7 +56,7 @@ def curves(name: str, drawn: Mapping[str, Curve], signal: str, background: str, 
         _draw_curve(axes, curve, f"C{k}", label=label)
     axes.set(yscale="log", xlim=(0.0, 1.0), ylim=(1e-3, 1.0))
     axes.grid()
-    axes.legend(loc="upper left")
+    axes.legend(loc="lower right", fontsize="small")
     return plot
 
 

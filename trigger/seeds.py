@@ -163,6 +163,18 @@ def _seeds_of_hit(
     return n, tried
 
 
+@inline
+def _window(region: Row, surface: Row) -> tuple[float, float]:
+    """Between which values of v, that is z or a disk's radius, the region's tracks can cross a surface."""
+    if surface.is_disk:
+        steepest = max(region.cot_high, -region.cot_low, 1e-9)
+        return (surface.position - abs(region.z) - region.half_z) / steepest, math.inf
+    return (
+        region.z - region.half_z + region.cot_low * surface.position,
+        region.z + region.half_z + region.cot_high * surface.position,
+    )
+
+
 @kernel
 def _find(
     regions: Array, offsets: Array, pairs: Array, grid: HitGrid, used: Array, search: Search, bending: float,
@@ -177,10 +189,13 @@ def _find(
             so_far = regions[offsets[event] : i + 1]
             for k in range(len(pairs)):
                 layers = (pairs[k, 0], pairs[k, 1])
+                low, high = _window(regions[i], grid.surfaces[layers[1]])
+                if low > grid.surfaces[layers[1]].high:
+                    continue
                 for first, last in spans(starts, layers[1], regions[i].phi, regions[i].half_phi):
                     work[event].comparisons += last - first
                     for j in range(first, last):
-                        if not used[grid.entries[j].hit]:
+                        if (low < grid.entries[j].v) & (grid.entries[j].v < high) and not used[grid.entries[j].hit]:
                             new, tried = _seeds_of_hit(
                                 seeds[n:end], grid.entries[j], layers, so_far, grid, starts, used, search, bending
                             )

@@ -54,7 +54,7 @@ class OnlineScore:
 
 
 def online_scores(tracked: Tracked, tagger: Tagger, card: Card, work: Array) -> Array:
-    """A score for each jet. In an event without a primary vertex none can be tagged."""
+    """A score for each jet. It needs a primary vertex and, as the paper says of the HLT, two selected tracks."""
     jets, tracks, primaries = tracked.jets, tracked.tracks, tracked.primaries
     jet_of = np.where(primaries["n_tracks"][tracks.event_index] > 0, nearest_jets(tracks, jets, JET_RADIUS), -1)
     in_jets = jet_tracks(jets, jet_of, tracks, np.zeros(len(tracks), np.int16), primaries, card.tracker.eta_max)
@@ -62,5 +62,7 @@ def online_scores(tracked: Tracked, tagger: Tagger, card: Card, work: Array) -> 
     vertices = jet_vertices(jets, JET_RADIUS, in_jets, tracks, primaries, card, inclusive)
     work["vertexed"] += tracks.counts
     return np.where(
-        jets["taggable"], tagger.score(dict(zip(TAGGING_TABLES, (jets, in_jets, vertices), strict=True))), UNTAGGABLE
+        jets["n_selected_tracks"] >= 2,
+        tagger.score(dict(zip(TAGGING_TABLES, (jets, in_jets, vertices), strict=True))),
+        UNTAGGABLE,
     )

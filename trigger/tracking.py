@@ -20,7 +20,7 @@ from tagbed.trigger.objects import in_events, joined, leading
 from tagbed.trigger.seeds import REGION, Search, find_seeds
 
 _JETS, _JET_PT_MIN, _JET_ETA_MAX = 8, 30.0, 2.4
-_REGION_SIZE = 0.5  # half its width in eta and phi; the paper gives none, and this holds a jet and its axis's error
+_REGION_SIZE = JET_RADIUS  # half its width in eta and phi; the paper gives none
 
 PIXEL_SEARCH, PIXEL_HALF_Z = Search(0.9, 2.0 * mm, True), 15.0 * mm
 _PIXELS_ONLY = Following(strips=False, min_hits=3)

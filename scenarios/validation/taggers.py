@@ -1,6 +1,7 @@
 """The shipped taggers against the published performance of CMS and ATLAS, on our events and on Pythia's."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -99,8 +100,8 @@ def cms_table(ttbar: Scored, pythia: Scored | None) -> Findings:
 def trends(wide: Scored, by_pileup: Scored) -> Findings:
     points, b = find_tagger("deepcsv", "cms2016").working_points, wide.jets.having("b")
     kinds, pt = ("b", "c", "light"), wide.jets.jets["pt"]
-    plot = drawn.efficiencies("deepcsv", wide.score("deepcsv"), wide.jets, kinds, points, {"pt": pt})
-    yield plot
+    unweighted = replace(wide.jets, weight=np.ones(len(pt)))  # within a bin of pT, weights add only noise
+    yield drawn.efficiencies("deepcsv", wide.score("deepcsv"), unweighted, kinds, points, {"pt": pt})
     rates = binned_efficiency(wide.score("deepcsv")[b] > points["M"], np.ones(b.sum()), pt[b], PT_EDGES).T
     peak = int(np.argmax(rates[:, 0]))
     yield Check.between(
