@@ -86,14 +86,21 @@ def _subtitle(axes: Axes, text: str) -> None:
     axes.set_title(literal(text), loc="right", fontsize="small")
 
 
+def log_ticks(axes: Axes, ticks: Sequence[float]) -> None:
+    """A logarithmic x axis with only these numbers on it."""
+    axes.set_xscale("log")
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    axes.xaxis.set_minor_formatter(NullFormatter())
+
+
 def _frame(axes: Axes, axis: Axis, shown: Sequence[Array], headroom: float = 0.22) -> None:
     """Ticks at the bins' edges, and room for a legend above the scale factors shown."""
     values = np.concatenate([*shown, [0.95, 1.02]])
     low, high = np.nanmin(values), np.nanmax(values)
-    axes.set(xscale="log" if axis.variable == "pt" else "linear", xlim=(axis.edges[0], axis.edges[-1]))
+    if axis.variable == "pt":
+        log_ticks(axes, axis.edges)
+    axes.set(xticks=axis.edges, xlim=(axis.edges[0], axis.edges[-1]))
     axes.set_ylim(low - 0.08 * (high - low), high + headroom * (high - low))
-    axes.set_xticks(axis.edges, [f"{edge:g}" for edge in axis.edges])
-    axes.xaxis.set_minor_formatter(NullFormatter())
 
 
 @style()

@@ -30,7 +30,7 @@ CANDIDATE = np.dtype(
 
 _LEPTON_PT_MIN = 2.0  # GeV, of soft leptons in CMS section 4.4
 _STUB_CHI2 = 16.0  # for three degrees of freedom: 99.9% of muons
-# These are tuned to 90% efficiency for isolated electrons and about 1% for pions in jets.
+# Toy values, with which about 70% of top quarks' central electrons are found and isolated.
 _E_OVER_P = (0.75, 1.5)
 _MAX_HADRONIC_SHARE = 0.15
 _MAX_RADIATION_CELLS = 10

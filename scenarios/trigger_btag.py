@@ -55,7 +55,8 @@ def turn_on(crossings: Crossings, menu: Menu) -> Plot:
         draw_efficiency(
             axes, menu.step(name).passes(crossings.tables["trigger_objects"]), np.ones(len(pt)), pt, edges, name
         )
-    axes.set(xscale="log", ylim=(0, 1.3))
+    axes.set(ylim=(0, 1.3))
+    plots.log_ticks(axes, (30, 60, 100, 200, 400, 800))
     axes.legend(ncols=3, loc="upper center", fontsize="x-small")
     return plot
 
@@ -74,7 +75,8 @@ def rate_against_threshold(crossings: Crossings, points: Mapping[str, float]) ->
         steps = (Step.checked({"name": "scan", "pt": pt, **cuts}) for pt in thresholds)
         rate, error = np.array([crossings.rate(step.passes(objects, points)) for step in steps]).T
         axes.errorbar(thresholds[rate > 0], rate[rate > 0], error[rate > 0], fmt="o-", markersize=4, label=label)
-    axes.set(xscale="log", yscale="log")
+    axes.set(yscale="log")
+    plots.log_ticks(axes, (40, 60, 100, 200, 500))
     axes.legend(fontsize="small")
     return plot
 

@@ -17,9 +17,9 @@ COSTS = {
     "clustered": 290e-9,
     "hits": 18e-9,
     "comparisons": 12e-9,
-    "surfaces": 280e-9,
-    "fits": 860e-9,
-    "vertexed": 780e-9,
+    "surfaces": 340e-9,
+    "fits": 1200e-9,
+    "vertexed": 900e-9,
 }
 PAPER_TRACKING_TIME = 0.087  # s, at pileup 49 with HT > 250 GeV (CMS section 7)
 

@@ -32,7 +32,7 @@ _E_MU, _TWO, _ONE = _leptons("e_mu", 2, 26.0), _leptons("dilepton", 2, 24.0), _l
 E_MU = Recipe(
     {"ttbar_dilepton": _E_MU, "single_top": _E_MU, "diboson": _E_MU},
     TABLES,
-    {"quick": 0.6, "standard": 2.0, "full": 36.1},
+    {"quick": 0.8, "standard": 2.0, "full": 36.1},
     alternatives=_ALTERNATIVES,
 )
 
