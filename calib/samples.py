@@ -14,7 +14,7 @@ from tagbed.core.tables import Array, Batch, Table, concatenate, take_events
 FLAVOURS = {"light": 0, "c": 4, "b": 5}  # with their codes; every flavour axis is in this order
 LIGHT, CHARM, BOTTOM = range(3)
 
-_LOST_WEIGHT = 1e-3  # the share of a cross section that unweighting may cut off its largest weights
+_LOST_WEIGHT = 0.01  # the share of a cross section that unweighting may cut off its largest weights
 _MOST_TRIES = 20.0  # simulated events for each unweighted one
 
 

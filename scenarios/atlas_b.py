@@ -6,8 +6,8 @@ from tagbed import plots
 from tagbed.calib import delivery, export, reweighting
 from tagbed.calib.axes import Axis
 from tagbed.calib.judge import judge
-from tagbed.calib.method import against, medium
-from tagbed.calib.methods import atlas, recipes
+from tagbed.calib.method import Method, against, medium
+from tagbed.calib.methods import atlas
 from tagbed.calib.registry import METHODS
 from tagbed.result import Result
 from tagbed.study import Samples, Study
@@ -23,27 +23,33 @@ OTHER_AXES = {
     "pileup_low_pt": Axis("pileup", PILEUP_EDGES, pt_range=(20.0, 60.0)),
     "pileup_high_pt": Axis("pileup", PILEUP_EDGES, pt_range=(60.0, 300.0)),
 }
+LUMINOSITY = {
+    "tag_and_probe": {"quick": 0.6, "standard": 4.8, "full": 36.1},
+    "likelihood": {"quick": 0.12, "standard": 0.85, "full": 36.1},
+}
+
+
+def samples(study: Study, method: Method, tagger: str | None = None) -> Samples:
+    """With track jets and a pileup profile, and the simulation weighted to the pseudo-data's pileup."""
+    common = {"pileup.profile": PILEUP, "reco.track_jets": True}
+    recipe = replace(
+        method.recipe, processes={name: {**own, **common} for name, own in method.recipe.processes.items()}
+    )
+    pseudo_data, simulation, found = study.samples(recipe, LUMINOSITY[method.name][study.size], tagger=tagger)
+    simulation = reweighting.matched(simulation, pseudo_data.data, reweighting.mean_pileup, PILEUP_EDGES)
+    return Samples(pseudo_data, simulation, found)
 
 
 def run(study: Study) -> Result:
-    methods = [METHODS["tag_and_probe"], METHODS["likelihood"]]
-    common = {"pileup.profile": PILEUP, "reco.track_jets": True}
-    processes = {name: {**settings, **common} for name, settings in recipes.DILEPTON.processes.items()}
-    recipe = replace(recipes.DILEPTON, processes=processes, luminosity={"quick": 0.25, "standard": 3.0, "full": 36.1})
-
-    def samples(tagger: str | None = None) -> Samples:
-        pseudo_data, simulation, found = study.samples(recipe, tagger=tagger)
-        simulation = reweighting.matched(simulation, pseudo_data.data, reweighting.mean_pileup, PILEUP_EDGES)
-        return Samples(pseudo_data, simulation, found)
-
-    _, simulation, tagger = single_cut = samples()
-    by_pt, others = [judge(method, *single_cut, seed=study.seed) for method in methods], []
-    for name, axis in OTHER_AXES.items():
-        others += [judge(against(m, axis, f"{m.name}_{name}"), *single_cut, seed=study.seed) for m in methods]
-    if tagger.name == TAGGER:
-        flat, track_jets = samples(f"{TAGGER}_flat"), samples(f"{TAGGER}_track_jets")
-        others += [judge(method, *flat, seed=study.seed) for method in methods]
-        others += [judge(atlas.for_track_jets(method), *track_jets, seed=study.seed) for method in methods]
+    by_pt, others = [], []
+    for method in (METHODS[name] for name in LUMINOSITY):
+        _, simulation, tagger = single_cut = samples(study, method)
+        by_pt.append(judge(method, *single_cut, seed=study.seed))
+        variants = [(against(method, axis, f"{method.name}_{name}"), single_cut) for name, axis in OTHER_AXES.items()]
+        if tagger.name == TAGGER:
+            variants.append((method, samples(study, method, f"{TAGGER}_flat")))
+            variants.append((atlas.for_track_jets(method), samples(study, method, f"{TAGGER}_track_jets")))
+        others += [judge(variant, *own, seed=study.seed) for variant, own in variants]
 
     # As in the paper, the likelihood's result is the one delivered.
     default, point = by_pt[-1].measurement, list(tagger.working_points)[medium(tagger)]

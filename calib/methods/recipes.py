@@ -32,7 +32,7 @@ _E_MU, _TWO, _ONE = _leptons("e_mu", 2, 26.0), _leptons("dilepton", 2, 24.0), _l
 E_MU = Recipe(
     {"ttbar_dilepton": _E_MU, "single_top": _E_MU, "diboson": _E_MU},
     TABLES,
-    {"quick": 0.8, "standard": 2.0, "full": 36.1},
+    {"quick": 0.8, "standard": 4.8, "full": 36.1},
     alternatives=_ALTERNATIVES,
 )
 
@@ -44,7 +44,7 @@ DILEPTON = Recipe(
         "diboson": _TWO,
     },
     TABLES,
-    {"quick": 0.18, "standard": 2.0, "full": 36.1},
+    {"quick": 0.18, "standard": 4.4, "full": 36.1},
     alternatives=_ALTERNATIVES,
 )
 
@@ -55,7 +55,7 @@ SINGLE_LEPTON = Recipe(
         "w_jets": _leptons("semileptonic", 1, 29.0, pt_hat_min=250.0),
     },
     TABLES,
-    {"quick": 0.035, "standard": 0.5, "full": 35.9},
+    {"quick": 0.035, "standard": 0.2, "full": 35.9},
     alternatives=_ALTERNATIVES,
 )
 
