@@ -1,20 +1,41 @@
 """How far a method goes wrong when the data are not as it assumes, from weights on the simulation alone."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from tagbed.calib.histograms import without_labels
 from tagbed.calib.judge import true_factors, true_inputs
 from tagbed.calib.measurement import Setup, scale_factors
+from tagbed.core.random import named_key
 from tagbed.core.tables import Array
 
+_REPLICAS = 100
 
-def bias(setup: Setup, variation: str | None = None) -> Array:
+
+def bias(setup: Setup, variation: str | None = None, seed: int = 1) -> tuple[Array, Array]:
     """Value less truth [working point, bin], with the simulation under a generator's weight in the data's place.
 
-    Both sides are the same events, so the noise is only that of the weights.
+    Both sides are the same events, so the noise is only that of the weights. Its error, from a bootstrap, comes second.
     """
-    simulation, method = setup.simulation, setup.method
-    varied = simulation if variation is None else simulation.reweighted(simulation.tables["variations"][variation])
-    data, mc = setup.counts_of(varied, 1.0), setup.counts_of(simulation, 1.0)
-    value = scale_factors(method, without_labels(data), mc, true_inputs(method, data, mc))
-    return np.asarray(value - true_factors(method, data, mc, method.flavour))
+    method, histograms, weights = setup.method, setup.mc, setup.mc_weights(1.0)
+    factors = 1.0 if variation is None else setup.simulation.tables["variations"][variation][histograms.events]
+
+    def difference(counts: Array | float) -> Array:
+        data, mc = histograms.counts(counts * weights * factors), histograms.counts(counts * weights)
+        value = scale_factors(method, without_labels(data), mc, true_inputs(method, data, mc))
+        return np.asarray(value - true_factors(method, data, mc, method.flavour))
+
+    rng = np.random.default_rng(named_key(seed, method.name, "weak point"))
+    replicas = np.ma.masked_invalid([difference(rng.poisson(size=len(weights))) for _ in range(_REPLICAS)])
+    return difference(1.0), replicas.std(axis=0, ddof=1).filled(np.nan)
+
+
+def bias_figures(setup: Setup, variations: Iterable[str], seed: int = 1) -> dict[str, float]:
+    """The inclusive bias and its error at each working point, by name."""
+    return {
+        f"bias_{setup.method.name}_{point}_{variation}{suffix}": float(value)
+        for variation in variations
+        for suffix, values in zip(("", "_error"), bias(setup, variation, seed), strict=True)
+        for point, value in zip(setup.tagger.working_points, values[:, -1], strict=True)
+    }

@@ -34,14 +34,15 @@ def b_efficiency(sample: Simulation, tagger: Scorer, with_muon: bool) -> Rate:
 
 
 def weak_figures(samples: Samples) -> Iterator[tuple[str, float]]:
-    """At the medium point."""
+    """Those without a working point in their name are for the medium one."""
     pseudo_data, simulation, tagger = samples
-    for variation in ("b_fragmentation_up", "b_fragmentation_down"):
-        bias = weak_points.bias(Setup(METHODS["ptrel"], simulation, tagger), variation)
-        yield f"bias_ptrel_{variation}", float(bias[medium(tagger), -1])
+    fragmentation = ("b_fragmentation_up", "b_fragmentation_down")
+    yield from weak_points.bias_figures(Setup(METHODS["ptrel"], simulation, tagger), fragmentation).items()
     for factor in System8.scaled:
         methods = (System8(), changed(System8(), scaled=System8.scaled | {factor: 1.01}))
-        right, wrong = (weak_points.bias(Setup(method, simulation, tagger))[medium(tagger), -1] for method in methods)
+        right, wrong = (
+            weak_points.bias(Setup(method, simulation, tagger))[0][medium(tagger), -1] for method in methods
+        )
         yield f"bias_system8_{factor}_1_percent_high", float(wrong - right)
     for name, with_muon in (("with_muon", True), ("without_muon", False)):
         data, mc = (b_efficiency(side, tagger, with_muon) for side in (pseudo_data.labelled, simulation))

@@ -33,10 +33,6 @@ def run(study: Study) -> Result:
             topology("inclusive_multijets", METHOD, *samples),
         ],
         # If the data have 30% more K0S, or 50% more Lambda, than the simulation.
-        figures={
-            f"bias_{name}_{variation}": float(bias)
-            for variation in ("k0s_up", "lambda_up")
-            for name, bias in zip(tagger.working_points, weak_points.bias(setup, variation)[:, -1], strict=True)
-        },
+        figures=weak_points.bias_figures(setup, ("k0s_up", "lambda_up"), study.seed),
         corrections=[*export.each([curve]), export.efficiency_map(simulation, tagger)],
     )

@@ -44,7 +44,8 @@ class PtRel(OnMuonJets):
         systematics.Reselected("b_template_correction", ({"corrects_b": False},)),
         systematics.Reselected("non_b_template_correction", ({"corrects_others": False},)),
     )
-    breaking = {"conditions.jet_energy_scale": 1.0}
+    # Other b templates, and twice the c jets whose muons they must be told from.
+    breaking = {"generator.bowler_bottom": 3.0, "generator.c_semileptonic": 2.0}
 
     corrects_b = corrects_others = True
 
