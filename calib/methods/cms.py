@@ -18,6 +18,8 @@ JET_PT, DILEPTON_PT = 30.0, (25.0, 25.0)
 PT_BINS = Axis("pt", (30.0, 50.0, 70.0, 100.0, 140.0, 200.0, 300.0, 600.0))
 TRIGGERS = ("muon24", "electron27", "double_muon", "double_electron", "electron_muon")
 
+_HIGHEST = 1.5  # fitted efficiency; a bound at 1 would hide the error of a result that reaches it
+
 # The pileup's size is from section 8.2. Those of the jet energy and of the input factors are typical of Run 2.
 SOURCES: Sequence[Source] = (
     *map(systematics.GeneratorWeight, ("mu_r", "mu_f", "isr", "fsr")),
@@ -56,7 +58,7 @@ def fit_pass_and_fail(seen: Array, simulated: Array, inputs: Inputs, free_fracti
     # Each working point and bin has an efficiency, then the yields' factors for b jets and for the others.
     points, bins = rates.shape[:2]
     start = np.stack([rates[..., 0].clip(0.05, 0.95), *np.ones((2, points, bins))], axis=-1)
-    parameters = free_parameters(start.ravel(), 0.0, np.tile([1.0, 10.0, 10.0], points * bins))
+    parameters = free_parameters(start.ravel(), 0.0, np.tile([_HIGHEST, 10.0, 10.0], points * bins))
     parameters["fixed"] = np.tile([False, not free_fractions, not free_fractions], points * bins)
     first = 6 * np.arange(points * bins).reshape(points, bins, 1, 1, 1, 1, 1)
     layout = np.array([[[0, 2], [4, -1]], [[1, 2], [4, -1]]])  # [passes or fails, b or other, factor]

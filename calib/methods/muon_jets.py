@@ -85,7 +85,8 @@ def b_yield(seen: Array, b_jets: Array, others: Array) -> Array:
     """The b jets among `seen`, by a fit of two templates with free yields along the first axis.
 
     It is least squares with the simulation's counts as variances. That is linear in the data, so the result has no
-    bias from a bound when one yield is near 0, as that of the others is among tagged jets.
+    bias from a bound when one yield is near 0, as that of the others is among tagged jets. Only a result far outside
+    what was seen, from a thin bin whose templates look alike, is limited.
     """
     weight = share(np.ones(1), b_jets + others)
     bb, bo, oo, sb, so = (
@@ -93,7 +94,8 @@ def b_yield(seen: Array, b_jets: Array, others: Array) -> Array:
         for x, y in ((b_jets, b_jets), (b_jets, others), (others, others), (seen, b_jets), (seen, others))
     )
     both = bb * oo - bo**2 > 1e-12 * bb * oo
-    return np.asarray(b_jets.sum(axis=0) * np.where(both, (sb * oo - so * bo) / (bb * oo - bo**2), sb / bb))
+    found = b_jets.sum(axis=0) * np.where(both, (sb * oo - so * bo) / (bb * oo - bo**2), sb / bb)
+    return np.asarray(found.clip(0.01 * seen.sum(axis=0), 2 * seen.sum(axis=0)))
 
 
 def rising_and_falling(bins: int) -> Array:

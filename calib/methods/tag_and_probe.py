@@ -46,7 +46,8 @@ class TagAndProbe(CountsProbes):
     axis = atlas.PT_BINS
     sources = atlas.SOURCES
     recipe = recipes.E_MU
-    breaking = recipes.MORE_LIGHT_JETS
+    # With all collisions in one place, no vertex tells the jets of pileup apart either.
+    breaking = recipes.MORE_LIGHT_JETS | {"conditions.beam_length": 0.03}
 
     tag_efficiency = 0.85
     bdt_efficiency = 0.9  # for events with two b jets

@@ -20,7 +20,7 @@ DISTORTION = "severe"
 
 def run(study):
     pileup = study.settings("data", {"pileup": 10}).pileup
-    return Result(checks=[Check("seed", study.seed, 0, 7, 0)], figures={"pileup": pileup, study.distortion: 1})
+    return Result(checks=[Check("seed", study.seed, 0, 7, 0)], figures={"pileup": pileup.mean, study.distortion: 1})
 '''
 
 

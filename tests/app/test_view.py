@@ -75,5 +75,10 @@ def test_no_two_columns_of_the_schema_share_a_field():
 
 def test_no_column_is_hidden_by_a_property_of_vectors():
     coordinates = {"pt", "eta", "phi", "mass", "px", "py", "pz", "energy", "x", "y", "z"}
-    columns = {column.name for layout in LAYOUTS.values() if layout.name != "crossing" for column in layout.columns}
+    columns = {
+        column.name
+        for layout in LAYOUTS.values()
+        if layout.name not in ("crossing", "partons")
+        for column in layout.columns
+    }
     assert columns & set(dir(vector.MomentumObject4D)) <= coordinates

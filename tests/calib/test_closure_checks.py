@@ -48,10 +48,11 @@ class TestOnSimulation:
         testing.check_full_chain(method, distortion, **size)
 
     def test_can_fail(self, method, size):
-        testing.check_can_fail(method, **size)
+        testing.check_can_fail(method, **({"luminosity": 0.7} if size is SMALL else size))
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "tag_and_probe"])
+# System-8 has no solution in so few events; test_system8.py tries it on counts.
+@pytest.mark.parametrize("method", [name for name in METHODS if name not in ("tag_and_probe", "system8")])
 def test_a_small_full_chain_is_covered(method):
     luminosity = 0.5 * METHODS[method].recipe.luminosity["quick"]
     testing.check_full_chain(method, "realistic", luminosity=luminosity)
