@@ -65,7 +65,7 @@ TRANSFORMER_TRACK_INPUTS = (
 # A jet is padded to the first of these lengths that holds its tracks, so its score is the same in any batch.
 TRANSFORMER_LENGTHS = (4, 6, 8, 10, 12, 16, 20, 28, 40)
 _TRANSFORMER_MAX_IP2D, _TRANSFORMER_MAX_IPZ = 3.5, 5.0  # mm; farther tracks are mostly pileup
-_TRANSFORMER_JETS_AT_A_TIME = 256
+_TRANSFORMER_JETS_AT_A_TIME = 16  # always exactly, since onnxruntime's sums round otherwise for another number
 
 
 class Jets:
@@ -195,7 +195,7 @@ def _transformer(jets: Jets, model: Model) -> Scores:
     for length in TRANSFORMER_LENGTHS:
         rows = np.flatnonzero((lengths == length) & jets.rows["taggable"])
         for first in range(0, len(rows), _TRANSFORMER_JETS_AT_A_TIME):
-            chosen = rows[first : first + _TRANSFORMER_JETS_AT_A_TIME]
+            chosen = np.resize(rows[first : first + _TRANSFORMER_JETS_AT_A_TIME], _TRANSFORMER_JETS_AT_A_TIME)
             p[chosen] = run_graph(model.graph, inputs.padded(chosen, length)._asdict())
     (b, c, light), charm_share = p.T, model.constants["charm_share"]
     score = _share(b, charm_share * c + (1 - charm_share) * light)

@@ -95,7 +95,7 @@ def b_yield(seen: Array, b_jets: Array, others: Array) -> Array:
     )
     both = bb * oo - bo**2 > 1e-12 * bb * oo
     found = b_jets.sum(axis=0) * np.where(both, (sb * oo - so * bo) / (bb * oo - bo**2), sb / bb)
-    return np.asarray(found.clip(0.01 * seen.sum(axis=0), 2 * seen.sum(axis=0)))
+    return np.asarray(found.clip(1e-6 * seen.sum(axis=0), 2 * seen.sum(axis=0)))
 
 
 def rising_and_falling(bins: int) -> Array:

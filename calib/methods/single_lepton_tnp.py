@@ -2,8 +2,8 @@
 
 Kinematics pick the two b-jet candidates. Each is a probe if the other passes the medium working point, of CSVv2
 if the recipe has that helper. The distributions of the assignment's likelihood and of the missing momentum, for the
-probes that pass and that fail, are fitted for the yields of b and other probes and for the b-jet efficiency. The
-assumption: the simulation knows the shapes of those distributions. It need not know the share of b jets.
+probes that pass and that fail, are fitted for the b-jet efficiency. The assumption: the simulation knows the share of b
+jets in each of their bins. The paper fits that share too, which `free_fractions` does at twice the error.
 """
 
 from functools import partial
@@ -50,7 +50,7 @@ class SingleLeptonTagAndProbe(CountsProbes):
     recipe = recipes.SINGLE_LEPTON
     breaking = recipes.MORE_LIGHT_JETS
 
-    free_fractions = True
+    free_fractions = False
 
     def selection(self, simulation: Simulation, tagger: Scorer) -> Selection:
         events = lepton_and_four_jets(simulation.tables)
