@@ -40,6 +40,15 @@ def subkey(key: Key, index: int) -> Key:
 
 
 @kernel
+def keys_below(keys: Array, first: int, count: int) -> Array:
+    """The keys first, ..., first + count - 1 below each key, joined."""
+    below = np.empty(len(keys) * count, np.uint64)
+    for i in range(len(below)):
+        below[i] = subkey(keys[i // count], first + i % count)
+    return below
+
+
+@kernel
 def _subkeys(key: Key, indices: Array) -> Array:
     keys = np.empty(len(indices), np.uint64)
     for i in range(len(indices)):

@@ -1,7 +1,5 @@
 """One whole collision: shower, underlying event, strings, decays and filters, in the order that rejects soonest."""
 
-import numpy as np
-
 from tagbed.core.compile import boolean, inline, kernel
 from tagbed.core.random import Key, stream, subkey, uniform
 from tagbed.core.tables import Array, Row
@@ -99,11 +97,3 @@ def collide(
         filled += counts[n]
         _copy_weights(event.weights, variations[n])
     return len(keys)
-
-
-@kernel
-def subkeys(keys: Array, first: int, count: int) -> Array:
-    below = np.empty(len(keys) * count, np.uint64)
-    for i in range(len(below)):
-        below[i] = subkey(keys[i // count], first + i % count)
-    return below

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from tagbed.core.errors import InputError, choose
-from tagbed.core.random import Role, event_keys
+from tagbed.core.random import Role, event_keys, keys_below
 from tagbed.core.schema.collision import EVENTS, PARTICLES, PARTONS
 from tagbed.core.tables import Array, Batch, Table, concatenate, offsets_of, take_events
-from tagbed.sim.collision import collide, subkeys
+from tagbed.sim.collision import collide
 from tagbed.sim.filters import FILTERS, passing
 from tagbed.sim.hard.decays import decay_resonances
 from tagbed.sim.hard.events import HARD_PROCESSES, hard_events
@@ -97,7 +97,7 @@ def _first_passing(attempt: Callable[[Array], tuple[Batch, Array]], keys: Array)
     while len(waiting):
         # Collisions after an event's first success are wasted, and so is a call for only a few.
         block = max(min(1 + tried // 4, 256 // len(waiting)), 1)
-        batch, passed = attempt(subkeys(keys[waiting], tried, block))
+        batch, passed = attempt(keys_below(keys[waiting], tried, block))
         passed = passed.reshape(len(waiting), block)
         done = passed.any(axis=1)
         last = np.where(done, passed.argmax(axis=1), block - 1)
@@ -131,10 +131,10 @@ def generate(process: str, numbers: Array, seed: int, role: Role, settings: Gene
         if process == "minbias":
             batch = _minimum_bias(len(keys), settings.sqrt_s)
         else:
-            batch = hard_events(process, subkeys(keys, 0, 1), settings)
-        return _ENGINES[settings.engine](batch, subkeys(keys, 1, 1), settings, power=True)
+            batch = hard_events(process, keys_below(keys, 0, 1), settings)
+        return _ENGINES[settings.engine](batch, keys_below(keys, 1, 1), settings, power=True)
 
-    batch = _first_passing(attempt, keys) if _has_filter(settings) and len(keys) else attempt(subkeys(keys, 0, 1))[0]
+    batch = _first_passing(attempt, keys) if _has_filter(settings) and len(keys) else attempt(keys_below(keys, 0, 1))[0]
     batch["events"].rows["number"] = numbers
     return batch
 
@@ -144,5 +144,5 @@ def shower_partons(batch: Batch, seed: int, role: Role, settings: GeneratorSetti
     if _has_filter(settings):
         raise InputError(f"{_FILTER_NAMES} do not apply to an input file")
     keys = event_keys(seed, role, "partons", batch["events"]["number"], "generator")
-    batch = decay_resonances(batch, subkeys(keys, 0, 1), settings)
-    return _ENGINES[settings.engine](batch, subkeys(keys, 1, 1), settings, power=False)[0]
+    batch = decay_resonances(batch, keys_below(keys, 0, 1), settings)
+    return _ENGINES[settings.engine](batch, keys_below(keys, 1, 1), settings, power=False)[0]

@@ -4,9 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from tagbed.core.compile import kernel
 from tagbed.core.errors import InputError, choose
-from tagbed.core.random import subkey
+from tagbed.core.random import keys_below
 from tagbed.core.schema.collision import EVENTS, OUTGOING
 from tagbed.core.tables import Array, Batch, Table, concatenate, take_events
 from tagbed.sim.hard.decays import decay_legs, uniform_of
@@ -26,15 +25,6 @@ _REACTION, _SCATTER, _RECORD, _DECAYS = range(4)
 _MOST_TRIALS = 200_000
 
 
-@kernel
-def _below(keys: Array, first: int, count: int) -> Array:
-    """The keys first, ..., first + count - 1 below each key, joined."""
-    below = np.empty(len(keys) * count, np.uint64)
-    for i in range(len(below)):
-        below[i] = subkey(keys[i // count], first + i % count)
-    return below
-
-
 class _Source:
     """The collisions of one reaction."""
 
@@ -48,15 +38,15 @@ class _Source:
 
     def collide(self, keys: Array, rate: float) -> Batch:
         reaction = self.sampler.reaction
-        scatters = self.sampler.draw(_below(keys, _SCATTER, 1))
-        partons = partons_of(self.templates, scatters, _below(keys, _RECORD, 1))
+        scatters = self.sampler.draw(keys_below(keys, _SCATTER, 1))
+        partons = partons_of(self.templates, scatters, keys_below(keys, _RECORD, 1))
         events = np.zeros(len(keys), EVENTS.dtype)
         events["weight"], events["trials"] = rate * scatters.weight, 1
         is_ttbar = self.kinds == [(6, -6)] and reaction.alpha_s_power == 2
         kind = self.kind[scatters.channel]
         return {
             "events": Table.per_event(events),
-            "partons": decay_legs(partons, _below(keys, _DECAYS, 1), self.kinds, kind, self.settings),
+            "partons": decay_legs(partons, keys_below(keys, _DECAYS, 1), self.kinds, kind, self.settings),
             "variations": variations(scatters, self.pdg_ids[scatters.channel], reaction.alpha_s_power, is_ttbar),
         }
 
@@ -114,12 +104,12 @@ def hard_events(process: str, keys: Array, settings: HardSettings) -> Batch:
     """The tables "events", "partons" and "variations", with one event for each key. Event numbers are left at 0."""
     sources = _prepared(process, settings)
     if settings.parton_leptons == 0 or len(keys) == 0:
-        return _collide(sources, _below(keys, 0, 1))
+        return _collide(sources, keys_below(keys, 0, 1))
     parts, positions = [], []
     waiting, first_trial, since_success = np.arange(len(keys)), 0, 0
     while len(waiting):
         trials = max(min(first_trial + 1, 2048 // len(waiting)), 1)
-        batch = _collide(sources, _below(keys[waiting], first_trial, trials))
+        batch = _collide(sources, keys_below(keys[waiting], first_trial, trials))
         passed = _has_leptons(batch["partons"], settings).reshape(len(waiting), trials)
         done = passed.any(axis=1)
         trial = passed[done].argmax(axis=1)
