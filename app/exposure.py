@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tagbed.cache import cached_events
-from tagbed.calib.method import MUON_BLIND, NEGATIVE, RECALIBRATED_JP, Recipe
-from tagbed.calib.samples import process_of, unweighted, unweighting_ceiling
+from tagbed.calib.method import INPUT, MUON_BLIND, NEGATIVE, RECALIBRATED_JP, SMALL_JET_TAGGER, Recipe
+from tagbed.calib.samples import SMALL_JETS, process_of, unweighted, unweighting_ceiling
 from tagbed.core.executor import Executor
 from tagbed.core.random import Role, named_key
 from tagbed.core.schema.collections import as_jets, table_name
@@ -17,7 +17,7 @@ from tagbed.core.units import fb
 from tagbed.production import Sample
 from tagbed.settings import Settings, making
 from tagbed.taggers.registry import Tagger, find_tagger, for_collection
-from tagbed.taggers.variants import MuonBlind, recalibrated_jp
+from tagbed.taggers.variants import Input, MuonBlind, recalibrated_jp
 
 # What systematic sources and the judge read, beside the method's own tables.
 _TABLES = ("jets", "jet_labels", "crossing", "crossing_labels", "variations")
@@ -56,6 +56,8 @@ class Exposure:
         is_data = sample.role == "data"
         luminosity = self.luminosity * (1 if is_data else self.recipe.simulated)
         prescaled = self.recipe.prescaled.get(name)
+        if prescaled and not is_data:
+            return max(round(luminosity * prescaled), _PILOT_EVENTS), 1.0, prescaled
         pilot = weights(0.75 * luminosity * (prescaled or weights(0).sum()))
         cross_section = prescaled or float(pilot.sum())
         if not is_data:
@@ -75,6 +77,10 @@ class Exposure:
                 return MuonBlind(self.tagger) if self.tagger.uses_soft_muons else self.tagger
             if name == RECALIBRATED_JP:
                 return recalibrated_jp(helper("jp"), self._calibration_tracks(role))
+            if name.startswith(INPUT):
+                return Input(name.removeprefix(INPUT), self.tagger.collection)
+            if name == SMALL_JET_TAGGER:
+                return find_tagger("csvv2", card)
             return find_tagger(for_collection(name, self.tagger.collection), card)
 
         return {name: helper(name) for name in self.recipe.helpers}
@@ -98,8 +104,14 @@ class Exposure:
     def _batch(self, name: str, sample: Sample, taggers: Sequence[Tagger]) -> Batch:
         events, ceiling, cross_section = self._yield(name, sample)
         wanted = (*self.recipe.tables, *_TABLES, *(["trigger"] if sample.settings.trigger.paths else []))
-        tables = list(dict.fromkeys(table_name(self.tagger.collection, table) for table in wanted))
-        batch = cached_events(sample, max(events, 1), tables=tables, taggers=taggers, executor=self.executor)
+        tables, small = (
+            [table_name(self.tagger.collection, table) for table in wanted],
+            SMALL_JET_TAGGER in self.recipe.helpers,
+        )
+        batch = cached_events(
+            sample, max(events, 1), tables=tables + ["jets"] * small, taggers=taggers, executor=self.executor
+        )
+        batch |= {name: batch[own] for name, own in SMALL_JETS.items() if small}
         if name in self.recipe.prescaled:
             batch["events"].rows["weight"] *= cross_section / batch["events"]["weight"].sum()
         used = {"process": name, "role": sample.role, "events": events, "luminosity_per_fb": self.luminosity * fb}

@@ -135,28 +135,32 @@ def scale_factor(closure: Closure, working_point: str) -> Plot:
 
 
 @style()
-def methods(name: str, parts: Sequence[Measurement], curve: Measurement, working_point: str) -> Plot:
-    """Measurements against pT beside a smooth curve, such as `delivery.smoothed` or `delivery.fitted` gives."""
-    point = list(curve.working_points).index(choose("working point", working_point, curve.working_points))
+def methods(name: str, parts: Sequence[Measurement], curve: Measurement | None, working_point: str) -> Plot:
+    """Measurements against pT, beside a smooth curve such as `delivery.smoothed` or `delivery.fitted` gives."""
+    first = curve or parts[0]
+    point = list(first.working_points).index(choose("working point", working_point, first.working_points))
     plot, axes = new(
-        file_name(name, curve.tagger, working_point),
-        f"Scale factors at working point {working_point}, with statistical (thick) and total errors, and "
-        f"{curve.method} with its total error.",
+        file_name(name, first.tagger, working_point),
+        f"Scale factors at working point {working_point}, with statistical (thick) and total errors"
+        + (f", and {curve.method} with its total error." if curve else "."),
         xlabel=LABELS["pt"],
-        ylabel=f"{curve.flavour}-jet scale factor",
+        ylabel=f"{first.flavour}-jet scale factor",
     )
-    _subtitle(axes, f"{curve.tagger} {working_point}")
-    value, total = curve.value[point, :-1], curve.errors(curve.covariance)[point, :-1]
-    shown = [value - total, value + total]
-    axes.fill_between(curve.axis.centres, shown[0], shown[1], color="#d5e3fe")
-    axes.plot(curve.axis.centres, value, color="grey", label=literal(curve.method))
+    _subtitle(axes, f"{first.tagger} {working_point}")
+    shown = []
+    if curve:
+        value, total = curve.value[point, :-1], curve.errors(curve.covariance)[point, :-1]
+        shown = [value - total, value + total]
+        axes.fill_between(curve.axis.centres, shown[0], shown[1], color="#d5e3fe")
+        axes.plot(curve.axis.centres, value, color="grey", label=literal(curve.method))
     for i, part in enumerate(parts):
         x = part.axis.centres * 1.05 ** (i - (len(parts) - 1) / 2)
         value, total = part.value[point, :-1], part.errors(part.covariance)[point, :-1]
         axes.errorbar(x, value, total, fmt="none", color=f"C{i}", elinewidth=1)
         axes.errorbar(x, value, part.stat[point, :-1], fmt="o", color=f"C{i}", elinewidth=3, label=literal(part.method))
         shown += [value - total, value + total]
-    _frame(axes, parts[0].axis, shown, headroom=0.4)
+    edges = {*parts[0].axis.edges, *(part.axis.edges[end] for part in parts for end in (0, -1))}
+    _frame(axes, Axis("pt", tuple(sorted(edges))), shown, headroom=0.4)
     axes.legend(ncols=2, loc="upper center", fontsize="x-small")
     return plot
 

@@ -179,7 +179,7 @@ def _verdict(closure: Closure) -> tuple[str, str]:
     subject = f"{closure.measurement.method} with {closure.measurement.tagger}"
     subject += f" for {closure.measurement.flavour} jets" * (closure.measurement.flavour != "b")
     if not closure.measurement.ok[:, -1].any():
-        reason = "the estimate failed" if "failed" in closure.measurement.status else "too few events"
+        reason = closure.measurement.status[0, -1].replace("failed", "the estimate failed").replace("_", " ")
         return "bad", f"{subject} has no result: {reason}."
     if closure.closes:
         return "good", f"{subject} closes: it finds the true scale factor."

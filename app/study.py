@@ -4,7 +4,7 @@ import ast
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import module_from_spec, spec_from_file_location
 from os import PathLike
 from pathlib import Path
@@ -86,7 +86,7 @@ class Study:
         """Pseudo-data of this luminosity in 1/fb, by default the recipe's for the study's size, and simulation.
 
         The jets are those of the tagger's collection. The recipe's `alternatives` each cost another signal sample, and
-        by default are made at the size `full` only.
+        by default are made at the sizes that it lists as `resimulated`.
         """
         luminosity = recipe.luminosity[self.size] if luminosity is None else luminosity
         if not 0 < luminosity < np.inf:
@@ -101,11 +101,16 @@ class Study:
         def simulation(batches: Mapping[str, Batch]) -> Simulation:
             return replace(Simulation.mix(batches, self.seed, "mc"), helpers=helpers["mc"])
 
-        signal = [name for name in names if process_of(name) == recipe.kinds[0]]
-        wanted = recipe.alternatives if (self.size == "full" if alternatives is None else alternatives) else {}
-        others = {
-            key: simulation(mc | exposure.batches("mc", helpers["mc"], signal, own)) for key, own in wanted.items()
-        }
+        share = recipe.resimulated.get(self.size, 0.0) if alternatives is None else float(alternatives)
+        signal, others = [name for name in names if process_of(name) == recipe.kinds[0]], {}
+        if share and recipe.alternatives:
+            fewer = partial(
+                replace(exposure, luminosity=share * exposure.luminosity).batches, "mc", helpers["mc"], signal
+            )
+            baseline = simulation(mc | fewer({})) if share < 1 else None
+            others = {
+                k: replace(simulation(mc | fewer(own)), baseline=baseline) for k, own in recipe.alternatives.items()
+            }
         nominal = replace(simulation(mc), alternatives=others)
         return Samples(PseudoData.mix(data, self.seed, luminosity / fb), nominal, self._with_points(found, nominal))
 
@@ -249,7 +254,7 @@ def closure(
     *,
     tagger: str | Tagger | None = None,
     distortion: Distortion = DEFAULT_DISTORTION,
-    detector: FilePath = DEFAULT_DETECTOR,
+    detector: FilePath | None = None,
     size: str = "quick",
     seed: int = 1,
     luminosity: float | None = None,
@@ -259,7 +264,7 @@ def closure(
 ) -> Result:
     """Does this method find the true scale factor of pseudo-data with this distortion?
 
-    The tagger is by default that of the method's recipe. `luminosity`, in 1/fb, replaces that of the size.
+    Tagger and detector are by default the recipe's. `luminosity`, in 1/fb, replaces that of the size.
     `inputs` gives the scale factors of the other flavours, such as {"light": 1.2} or a `Measurement`;
     one that is left out gets its true value.
     """
@@ -270,5 +275,6 @@ def closure(
         judged = judge(found, *samples, inputs, seed)
         return Result([judged], plots=[plots.scale_factor(judged, name) for name in judged.measurement.working_points])
 
-    study = Study(cast(Size, size), seed, tagger or found.recipe.tagger, distortion, settings or {}, workers, detector)
+    tagger, detector = tagger or found.recipe.tagger, detector or found.recipe.detector
+    study = Study(cast(Size, size), seed, tagger, distortion, settings or {}, workers, detector)
     return _conduct(found.name, found.description, work, study, None, False)

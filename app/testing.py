@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from tagbed.calib.ensembles import bootstrap_stat, pseudo_experiments
 from tagbed.calib.histograms import Counts, without_labels
 from tagbed.calib.judge import MAX_PULL
+from tagbed.calib.labels import class_of, quantity
 from tagbed.calib.measurement import measure, scale_factors
 from tagbed.calib.method import Method, Scorer, Size
 from tagbed.calib.registry import find_method
@@ -24,7 +25,7 @@ from tagbed.core.settings import flatten
 from tagbed.core.tables import Array
 from tagbed.result import Result
 from tagbed.settings import resolve
-from tagbed.study import DEFAULT_DETECTOR, FilePath, Study, closure
+from tagbed.study import FilePath, Study, closure
 from tagbed.taggers.registry import Tagger
 
 # Efficiencies at the loosest working point, in the order of FLAVOURS.
@@ -74,15 +75,15 @@ def assert_closure(result: Result, *, syst: bool = False) -> None:
 def check_exact(method: str | Method, examples: int = 100) -> None:
     """Check 1. On expected counts the method returns the drawn scale factors to one part in a thousand."""
     found = find_method(method)
-    flavours = list(FLAVOURS)
 
     @hypothesis_settings(max_examples=examples, derandomize=True, deadline=None, database=None)
     @given(efficiencies(), efficiencies(), flavour_fractions(), yields())
     def check(in_data: Array, in_mc: Array, fractions: Array, jets: float) -> None:
         drawn = (in_data / in_mc)[:, :, np.newaxis]
-        inputs = {name: drawn[flavours.index(name)] * np.ones(len(found.axis)) for name in found.inputs}
+        inputs = {name: drawn[class_of(name)] * np.ones(len(found.axis)) for name in found.inputs}
         data, mc = (found.expect(efficiency, fractions, jets) for efficiency in (in_data, in_mc))
-        ratio = scale_factors(found, without_labels(data), mc, inputs) / drawn[flavours.index(found.flavour)]
+        ratio = scale_factors(found, without_labels(data), mc, inputs)
+        ratio /= quantity(drawn[class_of(found.flavour)], found.flavour)
         _require(np.all(np.abs(ratio - 1) < 1e-3), f"{found.name} is not exact: result over drawn value is\n{ratio}")
 
     check()
@@ -106,7 +107,7 @@ def check_honest_errors(
     method: str | Method,
     *,
     tagger: str | Tagger | None = None,
-    detector: FilePath = DEFAULT_DETECTOR,
+    detector: FilePath | None = None,
     size: Size = "quick",
     luminosity: float | None = None,
     seed: int = 1,
@@ -115,7 +116,8 @@ def check_honest_errors(
 ) -> None:
     """Check 2. Over 500 pseudo-experiments the inclusive pulls are standard, and `stat` agrees with a bootstrap."""
     found = find_method(method)
-    study = Study(size, seed, tagger or found.recipe.tagger, "none", settings or {}, workers, detector)
+    tagger, detector = tagger or found.recipe.tagger, detector or found.recipe.detector
+    study = Study(size, seed, tagger, "none", settings or {}, workers, detector)
     samples = study.samples(found.recipe, luminosity)
     assert_honest_errors(found, samples.pseudo_data.data, samples.simulation, samples.tagger, seed)
 

@@ -1,43 +1,67 @@
-"""Pseudo-data against the simulation's flavours, for the jets that a method selects (CMS-BTV-16-002, section 8.1)."""
+"""Pseudo-data against the simulation's flavours, for the jets that a method selects (CMS-BTV-16-002, 8.1 and 9.1)."""
+
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from tagbed import plots
+from tagbed.calib.labels import labelling
 from tagbed.calib.method import Method, Scorer, share
 from tagbed.calib.samples import FLAVOURS, PseudoData, Simulation, observable
 from tagbed.core.tables import Array, Batch
 from tagbed.plots import COLOURS, LABELS, Plot
 
+_CLASS_COLOURS = [COLOURS[name] for name in FLAVOURS]
+_BINS = 16
+_USUAL = {"Selected tracks": "n_selected_tracks", "Secondary vertices": "n_sv", LABELS["pt"]: "pt"}
+
+
+def _edges(values: Array) -> Array:
+    """Whole numbers get a bin each."""
+    low, high = np.quantile(values, [0.005, 0.98])
+    return (
+        np.arange(low - 0.5, high + 2)
+        if values.dtype.kind == "i"
+        else np.histogram_bin_edges(values, _BINS, (low, high))
+    )
+
 
 @plots.style()
-def topology(name: str, method: Method, pseudo_data: PseudoData, simulation: Simulation, tagger: Scorer) -> Plot:
-    """Four distributions, with the simulation normalised to the pseudo-data."""
+def topology(
+    name: str,
+    method: Method,
+    pseudo_data: PseudoData,
+    simulation: Simulation,
+    tagger: Scorer,
+    columns: Mapping[str, str] = _USUAL,
+) -> Plot:
+    """The score and three more `columns`, by their labels: those of the jets, or the recipe's helpers.
+
+    The simulation is normalised to the pseudo-data. A jet that lacks a value is left out of that panel.
+    """
     select, data = method.selection(simulation, tagger), pseudo_data.data.tables
+    columns = {plots.literal(f"{tagger.name} score"): tagger.name, **columns}
 
-    def columns(tables: Batch) -> tuple[Array, list[Array]]:
+    def selected(tables: Batch) -> tuple[Array, list[Array]]:
         rows = np.concatenate(next(own.jets for own in select(observable(tables)).values() if own.jets))
-        jets = tables["jets"].rows[rows]
-        return rows, [tables["scores"][tagger.name][rows], jets["n_selected_tracks"], jets["n_sv"], jets["pt"]]
+        names = (simulation.helpers[own].name if own in simulation.helpers else own for own in columns.values())
+        return rows, [tables["jets" if own in tables["jets"].columns else "scores"][own][rows] for own in names]
 
-    (rows, simulated), (_, seen) = columns(simulation.tables), columns(data)
-    weight, flavour = simulation.jet_weight[rows], simulation.tables["jet_labels"]["flavour"][rows]
+    (rows, simulated), (_, seen) = selected(simulation.tables), selected(data)
+    classes, of_jets = labelling(method.flavour)
+    weight, flavour = simulation.jet_weight[rows], of_jets(simulation)[rows]
     weight, taggable = weight * len(seen[0]) / weight.sum(), simulation.tables["jets"]["taggable"][rows]
-    panels = {
-        plots.literal(f"{tagger.name} score"): np.histogram_bin_edges(simulated[0][taggable], 20),
-        "Selected tracks": np.arange(-0.5, 21),
-        "Secondary vertices": np.arange(-0.5, 4),
-        LABELS["pt"]: np.linspace(simulated[3].min(), np.quantile(simulated[3], 0.98), 16),
-    }
+    panels = {label: _edges(own[taggable & np.isfinite(own)]) for label, own in zip(columns, simulated, strict=True)}
     figure = Figure(figsize=(11.0, 9.0), layout="constrained")
     parts = figure.subfigures(2, 2, squeeze=False).ravel()
     for part, (label, edges), in_mc, in_data in zip(parts, panels.items(), simulated, seen, strict=True):
         upper, lower = part.subplots(2, sharex=True, height_ratios=(3, 1))
         centres, below = 0.5 * (edges[1:] + edges[:-1]), np.zeros(len(edges) - 1)
         in_mc, counts = np.clip(in_mc, *centres[[0, -1]]), np.histogram(np.clip(in_data, *centres[[0, -1]]), edges)[0]
-        for kind, code in sorted(FLAVOURS.items(), key=lambda own: weight[flavour == own[1]].sum()):
+        for code in np.argsort(np.bincount(flavour, weight, len(classes))):
             above = below + np.histogram(in_mc, edges, weights=weight * (flavour == code))[0]
-            upper.stairs(above, edges, baseline=below, fill=True, color=COLOURS[kind], label=kind)
+            upper.stairs(above, edges, baseline=below, fill=True, color=_CLASS_COLOURS[code], label=classes[code])
             below = above
         upper.errorbar(centres, counts, counts**0.5, fmt="ko", markersize=3, label="Pseudo-data")
         upper.set(yscale="log", ylim=(0.7, 12 * max(counts.max(), 1)), xlim=edges[[0, -1]], ylabel="Jets")

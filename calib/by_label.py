@@ -3,17 +3,19 @@
 import numpy as np
 
 from tagbed.calib.axes import Axis
+from tagbed.calib.labels import class_of, labelling
 from tagbed.calib.method import Scorer, score_interval, share, tagged
-from tagbed.calib.samples import FLAVOURS, Simulation
+from tagbed.calib.samples import Simulation
 from tagbed.calib.selections import JET_PT, TRACKER_ETA
 from tagbed.core.tables import Array
+from tagbed.taggers.performance import Rate, efficiency
 
 
 def labelled_jets(sample: Simulation, flavour: str, pt_min: float = JET_PT) -> Array:
     """A mask of a sample's jets of one flavour inside the tracker, pileup jets apart."""
     jets, labels = sample.tables["jets"], sample.tables["jet_labels"]
     accepted = (jets["pt"] > pt_min) & (np.abs(jets["eta"]) < TRACKER_ETA)
-    return np.asarray(accepted & (labels["flavour"] == FLAVOURS[flavour]) & ~labels["is_pileup"])
+    return np.asarray(accepted & (labelling(flavour).of_jets(sample) == class_of(flavour)) & ~labels["is_pileup"])
 
 
 def labelled_scores(sample: Simulation, tagger: Scorer, flavour: str) -> tuple[Array, Array]:
@@ -36,6 +38,16 @@ def labelled_efficiency(sample: Simulation, tagger: Scorer, flavour: str, *axes:
     """Their efficiency [..., working point, bin of the last axis] and its error; NaN where there is no jet."""
     counts = labelled_counts(sample, tagger, flavour, *axes)
     (total, squares), (passed, passed_squares) = counts.sum(axis=-2, keepdims=True), tagged(counts)
-    efficiency = share(passed, total, np.nan)
-    variance = (1 - 2 * efficiency) * passed_squares + efficiency**2 * squares
-    return efficiency, share(np.sqrt(np.maximum(variance, 0.0)), total, np.nan)
+    rate = share(passed, total, np.nan)
+    variance = (1 - 2 * rate) * passed_squares + rate**2 * squares
+    return rate, share(np.sqrt(np.maximum(variance, 0.0)), total, np.nan)
+
+
+def true_factor(data: Simulation, mc: Simulation, tagger: Scorer, point: str, in_data: Array, in_mc: Array) -> Rate:
+    """The ratio of two samples' efficiencies for the jets that a mask picks in each."""
+    first, second = (
+        efficiency(sample.tables["scores"][tagger.name][own] > tagger.working_points[point], sample.jet_weight[own])
+        for sample, own in ((data, in_data), (mc, in_mc))
+    )
+    ratio = np.divide(first.value, second.value)
+    return Rate(float(ratio), float(np.hypot(first.error, ratio * second.error) / second.value))

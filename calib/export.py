@@ -10,6 +10,7 @@ import numpy as np
 from tagbed.calib.axes import Axis
 from tagbed.calib.by_label import labelled_counts
 from tagbed.calib.judge import Closure
+from tagbed.calib.labels import CODES
 from tagbed.calib.measurement import Measurement
 from tagbed.calib.method import Scorer, share, tagged
 from tagbed.calib.samples import FLAVOURS, Simulation
@@ -77,7 +78,7 @@ def each(measurements: Sequence[Measurement]) -> list[Factors]:
         Factors(
             m.tagger,
             m.method,
-            FLAVOURS[m.flavour],
+            CODES[m.flavour],
             m.working_points,
             m.axis.edges,
             m.value[:, :-1],
@@ -90,7 +91,7 @@ def each(measurements: Sequence[Measurement]) -> list[Factors]:
 
 
 def corrections(measurements: Sequence[Measurement]) -> list[Factors]:
-    """Those, of which the last of each flavour is also "comb" (b and c) or "incl" and "light"."""
+    """Those, of which the last of each flavour is also "incl" and "light" (light jets) or "comb"."""
     measured = each(measurements)
     return measured + [
         replace(own, name=name) for own in measured for name in (("comb",) if own.flavour else ("incl", "light"))

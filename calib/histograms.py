@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from tagbed.calib.samples import FLAVOURS, flavour_index
+from tagbed.calib.samples import FLAVOURS
 from tagbed.core.tables import Array, offsets_of
 
 Counts = dict[str, Array]  # histograms by name
@@ -30,11 +30,11 @@ class Entries:
     event: Array  # the position of each entry's event
     jets: tuple[Array, ...]  # the rows of the jets, if any, whose flavours label each entry
 
-    def labelled(self, codes: Array, process: Array, n_processes: int) -> "Entries":
+    def labelled(self, classes: Array, process: Array, n_processes: int) -> "Entries":
         """With two axes in front: the process, and the flavour (of several jets: flattened, the first slowest)."""
         flavours = np.zeros(len(self.event), np.int64)
         for rows in self.jets:
-            flavours = len(FLAVOURS) * flavours + flavour_index(codes[rows])
+            flavours = len(FLAVOURS) * flavours + classes[rows]
         shape = (n_processes, len(FLAVOURS) ** len(self.jets), *self.shape)
         return Entries(shape, (process[self.event], flavours, *self.cell), self.event, self.jets)
 
@@ -122,3 +122,17 @@ def propagate(
     with np.errstate(invalid="ignore"):
         slopes = np.reshape([at(_STEP * step) - nominal for step in steps], (-1, len(nominal))) / _STEP
         return np.asarray(slopes.T @ correlation @ slopes)
+
+
+def replicate(function: Callable[[Counts], Array], sample: Counted, replicas: int, rng: np.random.Generator) -> Array:
+    """The same covariance from replicas of each cell on its own: Poisson for counts, and Gaussian for weights."""
+    histograms = sample.histograms
+    cells, errors = histograms.cells(sample.weights), np.sqrt(histograms.cells(sample.variances))
+    are_counts = np.all(sample.weights == 1)
+    draws = (rng.poisson(cells).astype(float) if are_counts else rng.normal(cells, errors) for _ in range(replicas))
+    return covariance_of([function(histograms.unpack(draw)).ravel() for draw in draws])
+
+
+def covariance_of(replicas: Sequence[Array]) -> Array:
+    """Of vectors, each pair of places from the replicas in which both are finite; NaN where there are none."""
+    return np.asarray(np.ma.cov(np.ma.masked_invalid(replicas), rowvar=False).filled(np.nan))

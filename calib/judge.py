@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import chdtrc
 
 from tagbed.calib.by_label import labelled_counts
-from tagbed.calib.histograms import Counts, without_labels
+from tagbed.calib.histograms import Counts, covariance_of, without_labels
+from tagbed.calib.labels import quantity
 from tagbed.calib.measurement import Given, Measurement, Setup, efficiency_by_label, scale_factors
 from tagbed.calib.method import Method, Scorer, tag_rate
 from tagbed.calib.samples import PseudoData, Simulation
@@ -86,7 +87,7 @@ def true_inputs(method: Method, data: Counts, mc: Counts) -> Inputs:
 
 
 def _inclusive_efficiency(method: Method, sample: Simulation, tagger: Scorer) -> Array:
-    return tag_rate(labelled_counts(sample, tagger, method.flavour, method.axis)[0])
+    return quantity(tag_rate(labelled_counts(sample, tagger, method.flavour, method.axis)[0]), method.flavour)
 
 
 def judge(
@@ -116,14 +117,12 @@ def judge(
 
     rng = np.random.default_rng(named_key(seed, method.name, "bootstrap"))
     with np.errstate(divide="ignore", invalid="ignore"):
-        # A replica that empties a thin bin is left out of that bin alone.
-        replicas = np.ma.masked_invalid([difference(rng) for _ in range(REPLICAS)])
-        covariance = np.ma.cov(replicas, rowvar=False).filled(np.nan)
+        covariance = covariance_of([difference(rng) for _ in range(REPLICAS)])
         in_data, in_mc = (_inclusive_efficiency(method, side, tagger) for side in (pseudo_data.labelled, simulation))
         return Closure(
             measurement,
             np.where(measurement.ok, true_factors(method, data, mc, method.flavour), np.nan),
             np.where(measurement.ok, in_data / in_mc, np.nan),
-            np.where(np.outer(measurement.ok, measurement.ok), covariance, np.nan),
+            np.where(np.outer(measurement.ok, measurement.ok), np.nan_to_num(covariance), np.nan),
             tuple(flavour for flavour in method.inputs if flavour not in given),
         )

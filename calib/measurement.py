@@ -1,6 +1,6 @@
 """From samples to scale factors with their errors, for any method."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tagbed.calib.axes import Axis
-from tagbed.calib.histograms import Counted, Counts, Histograms, propagate, without_labels
+from tagbed.calib.histograms import Counted, Counts, Histograms, propagate, replicate, without_labels
+from tagbed.calib.labels import class_of, labelling
 from tagbed.calib.method import Method, Scorer, Selection, changed, check_tagger
-from tagbed.calib.samples import FLAVOURS, Data, Simulation, observable
+from tagbed.calib.samples import Data, Simulation, observable
 from tagbed.calib.systematics import InputFactor, Inputs, Reselected, Source, Variation
 from tagbed.core.errors import InputError, unknown
 from tagbed.core.random import named_key
@@ -26,7 +27,7 @@ DIRECTIONS = 1000  # for `propagate`
 class Measurement:
     """Scale factors [working point, bin], the inclusive one last. Covariances are over the flattened array.
 
-    Where the status is not "ok" ("too_few_events" or "failed"), every number is NaN.
+    Where the status is not "ok" ("too_few_events", "failed" or the method's `failure`), every number is NaN.
     """
 
     method: str
@@ -81,7 +82,7 @@ Given = Mapping[str, ArrayLike | Measurement]  # other flavours' scale factors, 
 def efficiency_by_label(method: Method, labelled: Counts, flavour: str) -> Array:
     """NaN for an empty bin."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return method.efficiency(labelled, list(FLAVOURS).index(flavour))
+        return method.efficiency(labelled, class_of(flavour))
 
 
 def scale_factors(method: Method, data: Counts, mc: Counts, inputs: Inputs) -> Array:
@@ -126,14 +127,21 @@ class Setup:
         backgrounds = self.method.recipe.kinds[1:]
         processes = list(dict.fromkeys([self.simulation.processes[0], *backgrounds, *sample.processes]))
         process = np.array([processes.index(name) for name in sample.processes])[sample.process]
-        labels = (sample.tables["jet_labels"]["flavour"], process, len(processes))
+        labels = (labelling(self.method.flavour).of_jets(sample), process, len(processes))
         entries = self.selection(observable(sample.tables))
         return Histograms.fill({name: part.labelled(*labels) for name, part in entries.items()})
 
     def counts_of(self, varied: Simulation, luminosity: float) -> Counts:
-        """Of a varied simulation, which is selected again only if more than its weights differ."""
+        """Of a varied simulation, which is selected again only if more than its weights differ.
+
+        One with a baseline gives the nominal counts plus its difference from that, in which most noise cancels.
+        """
         histograms = self.mc if varied.tables is self.simulation.tables else self.fill_labelled(varied)
-        return histograms.counts(luminosity * varied.weight[histograms.events])
+        counts = histograms.counts(luminosity * varied.weight[histograms.events])
+        if varied.baseline is None:
+            return counts
+        nominal, baseline = (self.counts_of(sample, luminosity) for sample in (self.simulation, varied.baseline))
+        return {name: nominal[name] + own - baseline[name] for name, own in counts.items()}
 
     def mc_weights(self, luminosity: float) -> Array:
         """Of the selected events."""
@@ -196,9 +204,23 @@ class Setup:
         counts, mc = filled.counts(once), self.mc.counts(weights)
         value = scale_factors(method, counts, mc, inputs)
 
+        rng = np.random.default_rng(named_key(method.name, "errors"))
+
+        def covariance(function: Callable[[Counts], Array], sample: Counted) -> Array:
+            if replicas := getattr(method, "replicas", 0):
+                return replicate(function, sample, replicas, rng)
+            return propagate(function, [sample], DIRECTIONS, rng)
+
+        of_data = covariance(lambda seen: scale_factors(method, seen, mc, inputs), Counted(filled, once, once))
+        of_mc = covariance(
+            lambda own: scale_factors(method, counts, own, inputs), Counted(self.mc, weights, weights**2)
+        )
+
         simulated = without_labels(self.mc.counts(np.ones(len(weights))))
         enough = np.minimum(method.support(counts), method.support(simulated)) >= MIN_ENTRIES
-        status = np.where(enough, np.where(np.isfinite(value), "ok", "failed"), "too_few_events")
+        has_errors = np.isfinite(np.diag(of_data + of_mc)).reshape(value.shape)
+        solved = np.where(np.isfinite(value) & has_errors, "ok", getattr(method, "failure", "failed"))
+        status = np.where(enough, solved, "too_few_events")
         blank = np.where(status == "ok", 1.0, np.nan)
         value = value * blank
 
@@ -216,16 +238,6 @@ class Setup:
             for source in self.sources(given)
         }
         efficiency_mc = efficiency_by_label(method, mc, method.flavour) * blank
-        rng = np.random.default_rng(named_key(method.name, "errors"))
-        of_data = propagate(
-            lambda seen: scale_factors(method, seen, mc, inputs), [Counted(filled, once, once)], DIRECTIONS, rng
-        )
-        of_mc = propagate(
-            lambda simulated: scale_factors(method, counts, simulated, inputs),
-            [Counted(self.mc, weights, weights**2)],
-            DIRECTIONS,
-            rng,
-        )
         return Measurement(
             method.name,
             self.tagger.name,

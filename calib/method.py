@@ -23,6 +23,8 @@ SIZES: tuple[Size, ...] = get_args(Size)
 
 # Helpers that are made from the tagger under study, or from each side's own tracks.
 NEGATIVE, MUON_BLIND, RECALIBRATED_JP = "negative", "muon_blind", "recalibrated_jp"
+INPUT = "input:"  # before a name of `tagbed list inputs`, or of the double-b tagger's: that input as a score
+SMALL_JET_TAGGER = "csvv2_small_jets"  # beside another collection; it brings the tables of `SMALL_JETS`
 
 Selection = Callable[[Batch], dict[str, Entries]]  # from tables without truth to each histogram's entries
 
@@ -36,9 +38,11 @@ class Recipe:
     luminosity: Mapping[Size, float]  # of the pseudo-data, in 1/fb
     simulated: float = 1.0  # simulated events for each one of pseudo-data
     alternatives: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # settings for `Resimulated` sources
+    resimulated: Mapping[Size, float] = field(default_factory=lambda: {"full": 1.0})  # their share of the collisions
     helpers: tuple[str, ...] = ()  # further taggers that the selection reads, for `Simulation.helper`
     prescaled: Mapping[str, float] = field(default_factory=dict)  # the pb that a prescale leaves of a process
     tagger: str = "jp"  # the one to try if none is named
+    detector: str = "cms2016"  # likewise
 
     @property
     def kinds(self) -> list[str]:
@@ -124,7 +128,10 @@ def against(method: Method, axis: Axis, name: str) -> Method:
 
 
 def check_tagger(method: Method, tagger: Scorer) -> None:
-    """Refuse a tagger against which the method has an `objection(tagger)`, which is the reason or an empty text."""
+    """Refuse a tagger of other jets than the method's `collection`, or against which it has an `objection`."""
+    needed = getattr(method, "collection", None)
+    if needed and getattr(tagger, "collection", needed) != needed:
+        raise InputError(f"{method.name} cannot calibrate {tagger.name}: it needs a tagger of {needed}")
     if reason := getattr(method, "objection", lambda _: "")(tagger):
         raise InputError(f"{method.name} cannot calibrate {tagger.name}: {reason}")
 

@@ -1,16 +1,19 @@
 """The methods that tagbed ships."""
 
 from tagbed.calib.method import Method
+from tagbed.calib.methods.boosted import DoubleBLifeTime, SubjetLifeTime, SubjetNegativeTag
 from tagbed.calib.methods.iterative_fit import IterativeFit
 from tagbed.calib.methods.kin import Kin
 from tagbed.calib.methods.lifetime import LifeTime
 from tagbed.calib.methods.likelihood import CombinatorialLikelihood
+from tagbed.calib.methods.matrix import MatrixMethod
 from tagbed.calib.methods.negative_tag import NegativeTag
 from tagbed.calib.methods.ptrel import PtRel
 from tagbed.calib.methods.single_lepton_tnp import SingleLeptonTagAndProbe
 from tagbed.calib.methods.system8 import System8
 from tagbed.calib.methods.tag_and_probe import TagAndProbe
 from tagbed.calib.methods.tag_count import TagCount
+from tagbed.calib.methods.top_mistag import TopMistag
 from tagbed.calib.methods.ttbar_charm import TtbarCharm
 from tagbed.calib.methods.w_plus_c import WPlusCharm
 from tagbed.core.errors import InputError, choose
@@ -28,6 +31,11 @@ _SHIPPED: tuple[Method, ...] = (
     System8(),
     WPlusCharm(),
     TtbarCharm(),
+    SubjetNegativeTag(),
+    SubjetLifeTime(),
+    DoubleBLifeTime(),
+    TopMistag(),
+    MatrixMethod(),
 )
 METHODS = {method.name: method for method in _SHIPPED}
 

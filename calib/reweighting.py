@@ -44,6 +44,10 @@ def matched(
         if len(missing := np.flatnonzero((seen > 0) & (simulated <= 0))):
             low, high = np.r_[-np.inf, sorted(edges), np.inf][missing[0] : missing[0] + 2]
             raise InputError(f"the data have events from {low:g} to {high:g}, and the simulation none: use wider bins")
-        return sample.reweighted(share(seen / seen.sum(), simulated / simulated.sum())[own])
+        return replace(
+            sample.reweighted(share(seen / seen.sum(), simulated / simulated.sum())[own]),
+            alternatives={name: reweighted(other) for name, other in sample.alternatives.items()},
+            baseline=sample.baseline and reweighted(sample.baseline),
+        )
 
-    return replace(reweighted(simulation), alternatives={k: reweighted(v) for k, v in simulation.alternatives.items()})
+    return reweighted(simulation)

@@ -14,6 +14,9 @@ from tagbed.core.tables import Array, Batch, Table, concatenate, take_events
 FLAVOURS = {"light": 0, "c": 4, "b": 5}  # with their codes; every flavour axis is in this order
 LIGHT, CHARM, BOTTOM = range(3)
 
+# The tables "jets" and "scores" of R = 0.4 jets, where another collection has taken their place.
+SMALL_JETS = {"small_jets": "jets", "small_scores": "scores"}
+
 _LOST_WEIGHT = 0.01  # the share of a cross section that unweighting may cut off its largest weights
 _MOST_TRIES = 20.0  # simulated events for each unweighted one
 
@@ -42,7 +45,8 @@ def flavour_index(codes: Array) -> Array:
 
 def observable(tables: Batch) -> Batch:
     """The tables that a real detector could have recorded. Event numbers and weights would betray the process."""
-    return {name: table for name, table in tables.items() if name != "events" and not LAYOUTS[name].truth}
+    hidden = [name for name in tables if name == "events" or LAYOUTS[SMALL_JETS.get(name, name)].truth]
+    return {name: table for name, table in tables.items() if name not in hidden}
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,7 @@ class Simulation:
     collision: Array  # equal for two events if they come from the same collision, whatever the detector
     alternatives: Mapping[str, "Simulation"] = field(default_factory=dict)  # with the signal made otherwise
     helpers: Mapping[str, Scorer] = field(default_factory=dict)  # by the names that a recipe gives them
+    baseline: "Simulation | None" = None  # of an alternative with fewer collisions: the same ones, made as usual
 
     @classmethod
     def mix(cls, batches: Mapping[str, Batch], seed: int, role: Role) -> Self:

@@ -17,7 +17,7 @@ MAX_ABS_ETA = 2.5
 _INPUTS = {
     "systematic": ("string", "central, up, down, up_SOURCE or down_SOURCE"),
     "working_point": ("string", None),
-    "flavor": ("int", "5 b, 4 c, 0 light"),
+    "flavor": ("int", "5 b, 4 c, 0 light; 55 bb, 6 top; 1 quark, 21 gluon"),
     "abseta": ("real", None),
     "pt": ("real", "GeV"),
     "discriminant": ("real", "the tagger's score"),
@@ -214,7 +214,7 @@ def _csv_rows(corrections: Sequence[Correction]) -> Iterator[tuple[Any, ...]]:
     """(point, measurement, systematic, flavour, pT range, score range, factor)"""
     for flavours in _by_name(corrections):
         sources = dict.fromkeys(name for factors in flavours for name in factors.sources)
-        for factors in flavours:
+        for factors in (own for own in flavours if own.flavour in _CSV_FLAVOURS):
             bins = list(pairwise([_CSV_PT_RANGE[0], *factors.pt_edges, _CSV_PT_RANGE[1]]))
             for systematic, points in factors.variations(sources).items():
                 for point in (point for point in points if point in _CSV_POINTS):
@@ -229,7 +229,7 @@ def _csv_rows(corrections: Sequence[Correction]) -> Iterator[tuple[Any, ...]]:
 
 
 def legacy_csv(tagger: str, corrections: Sequence[Correction]) -> str:
-    """A tagger's factors in the format of BTagCalibration, which knows only the points L, M and T; or else ""."""
+    """A tagger's factors in the format of BTagCalibration, which knows only L, M, T and b, c, light; or else ""."""
     lines = [
         f"{point}, {name}, {systematic}, {_CSV_FLAVOURS[flavour]}, 0, {MAX_ABS_ETA}, {pt[0]:g}, {pt[1]:g}, "
         f'{score[0]:.9g}, {score[1]:.9g}, "{value:.6f}"\n'

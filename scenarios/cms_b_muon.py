@@ -7,37 +7,35 @@ import numpy as np
 
 from tagbed import plots
 from tagbed.calib import delivery, export, weak_points
-from tagbed.calib.by_label import labelled_jets
+from tagbed.calib.by_label import labelled_jets, true_factor
 from tagbed.calib.combination import combine, event_overlap
 from tagbed.calib.judge import judge
 from tagbed.calib.measurement import Setup
-from tagbed.calib.method import Scorer, changed, medium
+from tagbed.calib.method import changed, medium
 from tagbed.calib.methods import multijets, muon_jets
 from tagbed.calib.methods.system8 import System8
 from tagbed.calib.registry import METHODS
 from tagbed.calib.samples import Simulation
+from tagbed.core.tables import Array
 from tagbed.result import Result
 from tagbed.study import Samples, Study
-from tagbed.taggers.performance import Rate, efficiency
 from tagbed.topology_plots import topology
 
 TAGGER = "deepcsv"
 NAMES = ("ptrel", "lifetime", "system8")
 
 
-def b_efficiency(sample: Simulation, tagger: Scorer, with_muon: bool) -> Rate:
-    """By label, at the medium point."""
+def b_jets(sample: Simulation, with_muon: bool) -> Array:
     has_muon = np.isin(np.arange(len(sample.tables["jets"])), multijets.jet_muons(sample.tables)[0])
-    own = labelled_jets(sample, "b") & (has_muon == with_muon)
-    cut = list(tagger.working_points.values())[medium(tagger)]
-    return efficiency(sample.tables["scores"][tagger.name][own] > cut, sample.jet_weight[own])
+    return np.asarray(labelled_jets(sample, "b") & (has_muon == with_muon))
 
 
 def weak_figures(samples: Samples) -> Iterator[tuple[str, float]]:
     """Those without a working point in their name are for the medium one."""
     pseudo_data, simulation, tagger = samples
-    fragmentation = ("b_fragmentation_up", "b_fragmentation_down")
-    yield from weak_points.bias_figures(Setup(METHODS["ptrel"], simulation, tagger), fragmentation).items()
+    ptrel = Setup(METHODS["ptrel"], simulation, tagger)
+    fragmentation = weak_points.generator_weights(ptrel, "b_fragmentation_up", "b_fragmentation_down")
+    yield from weak_points.bias_figures(ptrel, fragmentation).items()
     for factor in System8.scaled:
         methods = (System8(), changed(System8(), scaled=System8.scaled | {factor: 1.01}))
         right, wrong = (
@@ -45,10 +43,9 @@ def weak_figures(samples: Samples) -> Iterator[tuple[str, float]]:
         )
         yield f"bias_system8_{factor}_1_percent_high", float(wrong - right)
     for name, with_muon in (("with_muon", True), ("without_muon", False)):
-        data, mc = (b_efficiency(side, tagger, with_muon) for side in (pseudo_data.labelled, simulation))
-        yield f"efficiency_mc_{name}", mc.value
-        yield f"true_factor_{name}", data.value / mc.value
-        yield f"true_factor_{name}_error", float(np.hypot(data.error, mc.error * data.value / mc.value) / mc.value)
+        sides, point = (pseudo_data.labelled, simulation), list(tagger.working_points)[medium(tagger)]
+        factor = true_factor(*sides, tagger, point, *(b_jets(side, with_muon) for side in sides))
+        yield from ((f"true_factor_{name}", factor.value), (f"true_factor_{name}_error", factor.error))
 
 
 def run(study: Study) -> Result:

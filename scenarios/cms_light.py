@@ -33,6 +33,8 @@ def run(study: Study) -> Result:
             topology("inclusive_multijets", METHOD, *samples),
         ],
         # If the data have 30% more K0S, or 50% more Lambda, than the simulation.
-        figures=weak_points.bias_figures(setup, ("k0s_up", "lambda_up"), study.seed),
+        figures=weak_points.bias_figures(
+            setup, weak_points.generator_weights(setup, "k0s_up", "lambda_up"), study.seed
+        ),
         corrections=[*export.each([curve]), export.efficiency_map(simulation, tagger)],
     )

@@ -1,7 +1,7 @@
 """One whole collision: shower, underlying event, strings, decays and filters, in the order that rejects soonest."""
 
 from tagbed.core.compile import boolean, inline, kernel
-from tagbed.core.random import Key, stream, subkey, uniform
+from tagbed.core.random import Key, stream, subkey, to_uniform, uniform
 from tagbed.core.tables import Array, Row
 from tagbed.sim.filters import has_heavy_hadron, has_leptons, partons_may_pass
 from tagbed.sim.hadrons.decays import decay_particles
@@ -23,7 +23,8 @@ def _copy_weights(source: Array, target: Array) -> None:
 def _decay_filtered(event: Row, model: Row, filters: Row, key: Key) -> float:
     """Decay the hadrons so that the lepton filters pass, and give the share of the tries in which they did.
 
-    That share estimates the probability of passing without bias, so it is the event's exact weight.
+    That share estimates the probability of passing without bias, so it is the event's exact weight. A share below
+    `muon_share` is raised to it with the probability that keeps its mean, or else gives 0.
     """
     primaries, passed, chosen = event.n_rows, 0, 0
     if filters.leptons > 0 or filters.muons > 0:
@@ -33,12 +34,12 @@ def _decay_filtered(event: Row, model: Row, filters: Row, key: Key) -> float:
             if has_leptons(event.rows[: event.n_rows], filters):
                 passed, chosen = passed + 1, attempt
             event.n_rows = primaries
-        if passed == 0:
+        if passed <= filters.muon_share * filters.muon_tries * to_uniform(subkey(key, filters.muon_tries + 1)):
             return 0.0
         _copy_weights(event.kept_weights, event.weights)
     decay_particles(event, model, stream(subkey(key, chosen + 1)), primaries, boolean(True))
     decay_particles(event, model, stream(subkey(key, 0)), primaries, boolean(False))
-    return float(passed / filters.muon_tries) if passed else 1.0
+    return float(max(passed / filters.muon_tries, filters.muon_share)) if passed else 1.0
 
 
 @inline

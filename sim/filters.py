@@ -12,27 +12,31 @@ from tagbed.core.kinematics import Momentum, delta_r2, eta, momentum_of, phi, pt
 from tagbed.core.schema.collision import DECAYED, FINAL
 from tagbed.core.species import heavy_flavour
 from tagbed.core.tables import Array, Row
-from tagbed.sim.record import BEAM, HARD_INCOMING
+from tagbed.sim.record import BEAM, DECAYING, HARD_INCOMING
 
 # The generator settings that the filters read.
 FILTERS = np.dtype(
     [
-        *((name, "i8") for name in ("leptons", "heavy_flavour", "muons", "muon_tries")),
+        *((name, "i8") for name in ("leptons", "heavy_flavour", "muons", "muon_tries", "extra_quark")),
         *((name, "f8") for name in ("lepton_pt_min", "heavy_flavour_pt_min", "muon_pt_min", "filter_eta_max")),
+        ("muon_share", "f8"),
     ]
 )
 
 # Two muons further apart than this cannot be in one jet of radius 0.8.
 _MUON_PAIR_DISTANCE = 1.6
+# How far beyond the acceptance a quark may be, in eta, whose hadron's muon or jet is inside.
+_QUARK_MARGIN = 0.7
+EXTRA_HADRON_PT_MIN = 5.0  # GeV, as for the hadrons that label jets
 
 
 @inline
-def _in_acceptance(filters: Row, p: Momentum, pt_min: float) -> bool:
-    return bool(pt(p) > pt_min and abs(p[3]) < pt(p) * math.sinh(filters.filter_eta_max))
+def _in_acceptance(filters: Row, p: Momentum, pt_min: float, margin: float) -> bool:
+    return bool(pt(p) > pt_min and abs(p[3]) < pt(p) * math.sinh(filters.filter_eta_max + margin))
 
 
 @step
-def _origin(rows: Array, index: int) -> tuple[bool, bool]:
+def origin(rows: Array, index: int) -> tuple[bool, bool]:
     """Whether a row descends from the hard process, and whether through a hadron."""
     hadron = False
     while rows[index].parent >= 0:
@@ -42,14 +46,30 @@ def _origin(rows: Array, index: int) -> tuple[bool, bool]:
 
 
 @step
+def is_extra(rows: Array, index: int, flavour: int) -> bool:
+    """Whether the line of a quark, which has this row as its latest, starts elsewhere than in a resonance's decay."""
+    while abs(rows[index].pdg_id) == flavour and rows[index].parent >= 0:
+        index = rows[index].parent
+    return bool(rows[index].status != DECAYING)
+
+
+@step
 def partons_may_pass(event: Row, filters: Row) -> bool:
-    """False if the showered hard process lacks the heavy quark that a filter needs."""
-    heaviest = 0
+    """False if the showered hard process lacks the heavy quarks that a filter needs.
+
+    Each muon needs a quark of its own that is harder than the muon must be, and near the acceptance.
+    """
+    heaviest, for_muons, extra = 0, 0, 0
     for i in range(event.n_partons):
-        flavour = abs(event.partons[i].pdg_id)
+        parton = event.partons[i]
+        flavour, p = abs(parton.pdg_id), momentum_of(parton)
         if flavour <= 5:
             heaviest = max(heaviest, flavour)
-    return bool(heaviest >= max(filters.heavy_flavour, 4 * (filters.muons > 0)))
+        if 4 <= flavour <= 5 and not parton.incoming:
+            for_muons += _in_acceptance(filters, p, filters.muon_pt_min, _QUARK_MARGIN)
+            if flavour == filters.extra_quark and _in_acceptance(filters, p, EXTRA_HADRON_PT_MIN, _QUARK_MARGIN):
+                extra += is_extra(event.rows, parton.row, flavour)
+    return bool(heaviest >= filters.heavy_flavour and for_muons >= filters.muons and extra >= (filters.extra_quark > 0))
 
 
 @step
@@ -58,8 +78,8 @@ def has_heavy_hadron(rows: Array, filters: Row) -> bool:
     for i in range(len(rows) if filters.heavy_flavour > 0 else 0):
         if (
             heavy_flavour(rows[i].pdg_id) >= filters.heavy_flavour
-            and _in_acceptance(filters, momentum_of(rows[i]), filters.heavy_flavour_pt_min)
-            and _origin(rows, i)[0]
+            and _in_acceptance(filters, momentum_of(rows[i]), filters.heavy_flavour_pt_min, 0.0)
+            and origin(rows, i)[0]
         ):
             return True
     return bool(filters.heavy_flavour == 0)
@@ -69,8 +89,8 @@ def has_heavy_hadron(rows: Array, filters: Row) -> bool:
 def _is_soft_muon(rows: Array, filters: Row, index: int) -> bool:
     if abs(rows[index].pdg_id) != 13 or rows[index].status != FINAL:
         return False
-    hard, hadron = _origin(rows, index)
-    return hard and hadron and _in_acceptance(filters, momentum_of(rows[index]), filters.muon_pt_min)
+    hard, hadron = origin(rows, index)
+    return hard and hadron and _in_acceptance(filters, momentum_of(rows[index]), filters.muon_pt_min, 0.0)
 
 
 @step
@@ -81,8 +101,8 @@ def has_leptons(rows: Array, filters: Row) -> bool:
         code, p = abs(rows[i].pdg_id), momentum_of(rows[i])
         if (code != 11 and code != 13) or rows[i].status != FINAL:
             continue
-        hard, hadron = _origin(rows, i)
-        prompt += hard and not hadron and _in_acceptance(filters, p, filters.lepton_pt_min)
+        hard, hadron = origin(rows, i)
+        prompt += hard and not hadron and _in_acceptance(filters, p, filters.lepton_pt_min, 0.0)
         if muons < filters.muons and _is_soft_muon(rows, filters, i):
             for earlier in range(i if muons > 0 else 0):
                 if _is_soft_muon(rows, filters, earlier):

@@ -12,6 +12,7 @@ from tagbed.sim.collision import collide
 from tagbed.sim.filters import FILTERS, passing
 from tagbed.sim.hard.decays import decay_resonances
 from tagbed.sim.hard.events import HARD_PROCESSES, hard_events
+from tagbed.sim.jet_filter import has_jets
 from tagbed.sim.model import build_model, inelastic_cross_section
 from tagbed.sim.pdf import density_table
 from tagbed.sim.pythia import pythia_particles
@@ -35,7 +36,7 @@ _VARIATION_COLUMNS = [f"{name}_{way}" for name in VARIATIONS for way in ("up", "
 _ROWS_PER_EVENT = 1600
 # Filters that pass none of this many collisions in a row are refused.
 _MOST_TRIALS = 200_000
-_FILTER_NAMES = "generator.leptons, generator.heavy_flavour and generator.muons"
+_FILTER_NAMES = "generator.leptons, heavy_flavour, muons, jets and extra_jets"
 
 
 def _filters(settings: GeneratorSettings) -> Array:
@@ -115,7 +116,7 @@ def _first_passing(attempt: Callable[[Array], tuple[Batch, Array]], keys: Array)
 
 
 def _has_filter(settings: GeneratorSettings) -> bool:
-    return bool(settings.leptons or settings.heavy_flavour or settings.muons)
+    return bool(settings.leptons or settings.heavy_flavour or settings.muons or settings.filters_jets)
 
 
 def generate(process: str, numbers: Array, seed: int, role: Role, settings: GeneratorSettings) -> Batch:
@@ -132,7 +133,8 @@ def generate(process: str, numbers: Array, seed: int, role: Role, settings: Gene
             batch = _minimum_bias(len(keys), settings.sqrt_s)
         else:
             batch = hard_events(process, keys_below(keys, 0, 1), settings)
-        return _ENGINES[settings.engine](batch, keys_below(keys, 1, 1), settings, power=True)
+        batch, passed = _ENGINES[settings.engine](batch, keys_below(keys, 1, 1), settings, power=True)
+        return batch, passed & has_jets(batch["particles"], settings) if settings.filters_jets else passed
 
     batch = _first_passing(attempt, keys) if _has_filter(settings) and len(keys) else attempt(keys_below(keys, 0, 1))[0]
     batch["events"].rows["number"] = numbers

@@ -47,14 +47,37 @@ class GeneratorSettings(HardSettings):
     muon_tries: int = Field(
         default=1, ge=1, le=1000, description="decays of each collision tried for a filter; above 1: weighted events"
     )
-    filter_eta_max: float = Field(default=2.6, gt=0, le=10, description="greatest |eta| in these three filters")
+    muon_share: float = Field(
+        default=0.0, ge=0, le=1, description="share of passing tries up to which events are unweighted again"
+    )
+    jets: int = Field(default=0, ge=0, le=10, description="keep events with this many particle jets or more")
+    jet_pt_min: float = Field(default=25.0, ge=10, description="least pT in GeV of those jets")
+    jet_veto_pt: float | None = Field(
+        default=None, ge=10, description="and with no more than that many above this pT in GeV"
+    )
+    jet_radius: float = Field(default=0.4, ge=0.2, le=1, description="anti-kt R of the filters' particle jets")
+    extra_jets: Literal["any", "light", "cc", "b", "bb"] = Field(
+        default="any",
+        description="keep events by their jets above 20 GeV with a heavy quark from no decay of t, W, Z or H: "
+        "bb (two b jets or more), b (one), cc (none, but a c jet) or light (neither)",
+    )
+    filter_eta_max: float = Field(default=2.6, gt=0, le=10, description="greatest |eta| in all these filters")
 
     @model_validator(mode="after")
     def _pythia_keeps_its_own_tune(self) -> Self:
-        own = ("tune", "muon_tries", *TUNE_FACTORS) if self.engine == "pythia" else ()
+        own = ("tune", "muon_tries", "muon_share", "extra_jets", *TUNE_FACTORS) if self.engine == "pythia" else ()
         if changed := [name for name in own if getattr(self, name) != type(self).model_fields[name].default]:
             raise ValueError(f"{changed[0]} does not apply to the engine pythia")
         return self
+
+    @property
+    def extra_quark(self) -> int:
+        """The flavour of the quark that `extra_jets` needs, or 0."""
+        return {"cc": 4, "b": 5, "bb": 5}.get(self.extra_jets, 0)
+
+    @property
+    def filters_jets(self) -> bool:
+        return bool(self.jets or self.jet_veto_pt or self.extra_jets != "any")
 
     def for_pileup(self) -> "GeneratorSettings":
         """Those that apply to minimum bias beside this process: its energy and tune, but no filter or engine."""

@@ -4,9 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tagbed.core.errors import InputError, choose
 from tagbed.core.tables import Array, Batch, Table
 from tagbed.detector.secondaries import MUON
-from tagbed.taggers.base import Side, Tagger
+from tagbed.taggers.algorithms import Jets
+from tagbed.taggers.base import TAGGING_TABLES, Side, Tagger
+from tagbed.taggers.inputs.double_b import double_b_inputs
 from tagbed.taggers.jet_probability import ResolutionFunctions
 from tagbed.taggers.model import Model, fingerprint_of
 from tagbed.taggers.registry import TrainedTagger
@@ -46,6 +49,35 @@ class MuonBlind:
 
     def signed(self, side: Side) -> "MuonBlind":
         return replace(self, tagger=self.tagger.signed(side))
+
+
+@dataclass(frozen=True)
+class Input:
+    """One input of the double-b tagger (fat jets) or of CSVv2 and DeepCSV, as a score. It is NaN where absent."""
+
+    column: str
+    collection: str
+    tables = TAGGING_TABLES
+    uses_soft_muons = False
+
+    @property
+    def name(self) -> str:
+        return f"input_{self.column}"
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint_of(self.name, self.collection)
+
+    @property
+    def working_points(self) -> dict[str, float]:
+        return {}
+
+    def score(self, batch: Batch) -> Array:
+        columns = double_b_inputs(batch) if self.collection == "fat_jets" else Jets(batch).combined("ivf")
+        return np.ascontiguousarray(columns[choose("input", self.column, columns.names)])
+
+    def signed(self, side: Side) -> Tagger:
+        raise InputError(f"an input has no {side} version")
 
 
 def recalibrated_jp(jp: Tagger, tracks: Batch) -> Tagger:

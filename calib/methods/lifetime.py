@@ -8,35 +8,39 @@ where C_b, from simulation, extends the result to the jets without one. Each sam
 tracks. The assumption: JP then has the same shape in both, for b jets and for the others.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tagbed.calib import systematics
+from tagbed.calib.classifier import quantiles
 from tagbed.calib.histograms import Counts, Entries
-from tagbed.calib.method import RECALIBRATED_JP, Scorer, Selection, in_intervals, tagged
-from tagbed.calib.methods import multijets, muon_jets
-from tagbed.calib.methods.muon_jets import MuonJets, OnMuonJets
-from tagbed.calib.samples import BOTTOM, Simulation
-from tagbed.calib.systematics import Inputs
+from tagbed.calib.method import RECALIBRATED_JP, Scorer, Selection, in_intervals, score_interval, tagged
+from tagbed.calib.methods import muon_jets
+from tagbed.calib.methods.muon_jets import OnMuonJets
+from tagbed.calib.samples import BOTTOM, CHARM, LIGHT, Simulation
+from tagbed.calib.systematics import Inputs, Source
 from tagbed.core.tables import Array, Batch
 
-_JP_EDGES = (0.0, 0.2, 0.45, 0.8, 1.3, 2.0)  # the first bin holds the jets without a value
-_N_JP = len(_JP_EDGES) + 1
-C_B = "c_b"
+_LEVELS = (0.15, 0.3, 0.45, 0.6, 0.72, 0.85)  # the share of the simulated jets with a JP value below each edge
+_N_JP = len(_LEVELS) + 2  # the first bin holds the jets without a value
+_MOST_EFFICIENCY = 2.0  # in a thin bin the fitted total can be near 0; a bound at 1 would bias loose points
+C_B, COMPOSITION = "c_b", "background_composition"
+
+SOURCES: Sequence[Source] = (
+    *muon_jets.SOURCES,
+    *map(systematics.GeneratorWeight, ("gluon_splitting_c", "c_semileptonic", "charm_species", "k0s", "lambda")),
+    systematics.Parameter(C_B, 0.5),
+    systematics.Absent("jp_bin_correlation"),
+)
 
 
 class LifeTime(OnMuonJets):
     name = "lifetime"
     description = "b-jet efficiency from a fit of JP in jets with a muon, before and after the tag (CMS)"
-    sources = (
-        *muon_jets.SOURCES,
-        *map(systematics.GeneratorWeight, ("gluon_splitting_c", "c_semileptonic", "charm_species", "k0s", "lambda")),
-        systematics.Parameter(C_B, 0.5),
-        systematics.Reselected("jp_calibration", ({"jp": "jp"},)),
-        systematics.Absent("jp_bin_correlation"),
-    )
+    sources: Sequence[Source] = (*SOURCES, systematics.Reselected("jp_calibration", ({"jp": "jp"},)))
     # Lost tracks make b jets look like others to JP, which no calibration of the resolution undoes.
     breaking = {"conditions.track_loss": 0.4}
 
@@ -48,20 +52,28 @@ class LifeTime(OnMuonJets):
         return super().objection(tagger)
 
     def selection(self, simulation: Simulation, tagger: Scorer) -> Selection:
-        return partial(self._histograms, tagger, simulation.helper("jbp"), simulation.helper(self.jp).name)
+        jp, rows = simulation.helper(self.jp).name, self.muon_jets(simulation.tables)[0]
+        scores = simulation.tables["scores"][jp][rows]
+        edges = quantiles(scores[scores > 0], simulation.jet_weight[rows][scores > 0], _LEVELS)
+        return partial(self._histograms, tagger, jp, np.r_[0.0, np.maximum(edges, 0.0)])
 
-    def _histograms(self, tagger: Scorer, jbp: Scorer, jp: str, tables: Batch) -> dict[str, Entries]:
-        found, shape = MuonJets.of(self, tables, tagger, jbp), (_N_JP, len(tagger.working_points) + 1, len(self.axis))
-        cell = (np.searchsorted(_JP_EDGES, tables["scores"][jp][found.rows]), found.intervals, found.bins)
-        return {"probes": Entries(shape, cell, found.event, (found.rows,))}
+    def _histograms(self, tagger: Scorer, jp: str, edges: Array, tables: Batch) -> dict[str, Entries]:
+        rows, bins, scores = self.muon_jets(tables)[0], self.axis.of_jets(tables), tables["scores"]
+        rows, shape = rows[bins[rows] >= 0], (_N_JP, len(tagger.working_points) + 1, len(self.axis))
+        cell = (np.searchsorted(edges, scores[jp][rows]), score_interval(scores[tagger.name][rows], tagger), bins[rows])
+        return {"probes": Entries(shape, cell, tables["jets"].event_index[rows], (rows,))}
 
     def estimate(self, data: Counts, mc: Counts, inputs: Inputs) -> Array:
         probes = mc["probes"].sum(axis=0)
-        counts = np.stack([data["probes"], probes[BOTTOM], probes[:BOTTOM].sum(axis=0)])[:, 1:]
+        others = probes[LIGHT] + inputs.get(COMPOSITION, 1.0) * probes[CHARM]
+        counts = np.stack([data["probes"], probes[BOTTOM], others])[:, 1:]
         with_jp = counts[1].sum(axis=0)
         c_b = self.efficiency(mc, BOTTOM)[:, :-1] * with_jp.sum(axis=0) / tagged(with_jp)
         c_b = 1 - inputs.get(C_B, 1.0) * (1 - c_b)
-        return multijets.averaged(c_b * muon_jets.b_yield(*tagged(counts)) / muon_jets.b_yield(*counts.sum(axis=2)))
+        passed = muon_jets.b_yield(*tagged(counts))
+        return self.averaged(
+            c_b * passed / np.maximum(muon_jets.b_yield(*counts.sum(axis=2)), passed / _MOST_EFFICIENCY)
+        )
 
     def expect(self, efficiency: Array, fractions: Array, jets: float) -> Counts:
         spectrum, templates = np.full((1, len(self.axis)), jets / len(self.axis)), muon_jets.rising_and_falling(_N_JP)

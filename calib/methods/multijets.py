@@ -1,12 +1,13 @@
 """What the multijet methods of CMS-BTV-16-002 share: sliced samples, the inclusive result, and muons in jets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from tagbed.calib import systematics
+from tagbed.calib.axes import Axis
 from tagbed.calib.histograms import Counts
 from tagbed.calib.method import last_two, tag_rate, tagged_or_not
 from tagbed.calib.selections import JET_PT, four_vectors
@@ -19,26 +20,47 @@ MUON_JET_TRIGGERS = ("dijet40_muon5", "dijet110_muon5", "jet300_muon5")
 
 SOURCES: Sequence[Source] = (systematics.JetEnergyScale(0.03, JET_PT), systematics.Pileup(0.05))
 
+# The share of b jets below each pT in our dilepton ttbar.
+_TOP_PAIR_SPECTRUM = {20: 0.0, 30: 0.10, 50: 0.35, 80: 0.66, 140: 0.92, 300: 0.994, 1000: 1.0}
 
-def slices(process: str, edges: Sequence[float], **settings: Any) -> dict[str, Mapping[str, Any]]:
-    """A recipe's processes, one for each range of pT-hat. Jets are stored from 18 GeV, for the energy variations."""
+
+def slices(process: str, edges: Sequence[float], **settings: Any) -> dict[str, dict[str, Any]]:
+    """A recipe's processes, one for each range of pT-hat, with further settings of the generator.
+
+    Jets are stored from 18 GeV, for the energy variations.
+    """
     return {
-        f"{process} {low:g}-{high:g}": {"generator.pt_hat_min": low, "generator.pt_hat_max": high}
-        | {"reco.jet_pt_min": 18.0, **settings}
+        f"{process} {low:g}-{high:g}": {"reco.jet_pt_min": 18.0}
+        | {f"generator.{key}": own for key, own in {"pt_hat_min": low, "pt_hat_max": high, **settings}.items()}
         for low, high in pairwise(edges)
     }
 
 
-def averaged(efficiency: Array) -> Array:
-    """With the plain mean over the bins appended. Prescales leave multijets no spectrum of their own to follow."""
-    return np.concatenate([efficiency, efficiency.mean(axis=-1, keepdims=True)], axis=-1)
+def top_pair_shares(axis: Axis) -> Array:
+    """The share of ttbar's b jets in each pT bin, by which section 8.6 averages scale factors."""
+    below = np.interp(np.log(axis.edges), np.log(list(_TOP_PAIR_SPECTRUM)), list(_TOP_PAIR_SPECTRUM.values()))
+    return np.diff(below)
 
 
 class CountsMultijets:
-    """As `CountsProbes`, with the average over bins as the inclusive result."""
+    """As `CountsProbes`, with an average over the bins as the inclusive result.
+
+    Its weights are fixed, since prescales leave multijets no spectrum of their own to follow.
+    """
+
+    axis: Axis
+
+    @property
+    def bin_weights(self) -> Array:
+        return np.ones(len(self.axis))
+
+    def averaged(self, efficiency: Array) -> Array:
+        """With the inclusive result appended."""
+        weights = self.bin_weights
+        return np.concatenate([efficiency, (efficiency @ weights)[..., None] / weights.sum()], axis=-1)
 
     def efficiency(self, labelled: Counts, flavour: int) -> Array:
-        return averaged(tag_rate(last_two(labelled["probes"][:, flavour]))[:, :-1])
+        return self.averaged(tag_rate(last_two(labelled["probes"][:, flavour]))[:, :-1])
 
     def support(self, counts: Counts) -> Array:
         return tagged_or_not(last_two(counts["probes"]))

@@ -15,16 +15,23 @@ from tagbed.calib.systematics import Source
 from tagbed.core.pairs import distances, pairs
 from tagbed.core.tables import Array, Batch
 
-# Most events go where the muon tells most, at low pT.
-_SLICES = multijets.slices("dijet_muon", (30, 60, 120, 300, 1000))
-_PRESCALED = dict(zip(_SLICES, (2.0, 2.0, 1.2, 0.8), strict=True))
+# For each range of pT-hat: the pb that its prescale leaves, and the share of decays that give its bb events a muon.
+_RANGES = {(30, 60): (1.6, 0.3), (60, 120): (1.6, 0.36), (120, 300): (0.5, 0.44), (300, 1000): (0.12, 0.5)}
+# A second stream of b-quark pairs, as large, stands for a trigger on the other side's jet. Without it only a tenth of
+# the muon jets would have a tagged jet there.
+_SLICES = {
+    name + stream: (settings, pb)
+    for edges, (pb, share_of_bb) in _RANGES.items()
+    for stream, own in (("", {"muon_tries": 24, "muon_share": share_of_bb}), (" bb", {"bottom_pairs": True}))
+    for name, settings in multijets.slices("dijet_muon", edges, **own).items()
+}
 
 RECIPE = Recipe(
-    _SLICES,
+    {name: settings for name, (settings, _) in _SLICES.items()},
     ("jets", "muons"),
-    {"quick": 0.9, "standard": 10.0, "full": 200.0},
+    {"quick": 1.6, "standard": 20.0, "full": 400.0},
     helpers=("jp", "jbp", RECALIBRATED_JP),
-    prescaled=_PRESCALED,
+    prescaled={name: pb for name, (_, pb) in _SLICES.items()},
     tagger="deepcsv",
 )
 
@@ -44,12 +51,23 @@ SELECTION_SOURCES: Sequence[Source] = (
 
 class OnMuonJets(multijets.CountsMultijets):
     flavour = "b"
+    collection = "jets"
     inputs = ()
     axis = PT_BINS
     recipe = RECIPE
     breaking: Mapping[str, Any]
 
     muon_pt, muon_cone, away_point = 5.0, 0.4, "M"
+
+    @property
+    def bin_weights(self) -> Array:
+        return multijets.top_pair_shares(self.axis)
+
+    def muon_jets(self, tables: Batch) -> tuple[Array, Array]:
+        """The rows of the jets to count, whatever their bin, and their muons."""
+        jets, (rows, muons) = tables["jets"], multijets.jet_muons(tables, self.muon_pt, self.muon_cone)
+        kept = (central_jets(jets) & triggered(tables, multijets.MUON_JET_TRIGGERS)[jets.event_index])[rows]
+        return rows[kept], muons[kept]
 
     def objection(self, tagger: Any) -> str:
         if getattr(tagger, "uses_soft_muons", False):
@@ -71,9 +89,8 @@ class MuonJets:
     @classmethod
     def of(cls, method: OnMuonJets, tables: Batch, tagger: Scorer, jbp: Scorer) -> Self:
         jets, bins, central = tables["jets"], method.axis.of_jets(tables), central_jets(tables["jets"])
-        rows, muons = multijets.jet_muons(tables, method.muon_pt, method.muon_cone)
-        kept = (central & (bins >= 0) & triggered(tables, multijets.MUON_JET_TRIGGERS)[jets.event_index])[rows]
-        rows, muons = rows[kept], muons[kept]
+        rows, muons = method.muon_jets(tables)
+        rows, muons = rows[bins[rows] >= 0], muons[bins[rows] >= 0]
         tags = jets.where(central & (tables["scores"][jbp.name] > jbp.working_points[method.away_point]))
         jet, tag = pairs(jets, tags)
         away = np.isin(rows, jet[distances(jets.rows[jet], tags.rows[tag]) > _AWAY])

@@ -16,7 +16,7 @@ import numpy as np
 from tagbed.calib import systematics
 from tagbed.calib.histograms import Counts, Entries
 from tagbed.calib.method import Scorer, Selection, in_intervals, share, tagged
-from tagbed.calib.methods import multijets, muon_jets
+from tagbed.calib.methods import muon_jets
 from tagbed.calib.methods.muon_jets import MuonJets, OnMuonJets
 from tagbed.calib.samples import BOTTOM, CHARM, LIGHT, Simulation
 from tagbed.calib.selections import central_jets
@@ -77,7 +77,7 @@ class PtRel(OnMuonJets):
         passed, failed = (
             muon_jets.b_yield(*own) for own in (tagged(counts), counts.sum(axis=2, keepdims=True) - tagged(counts))
         )
-        return multijets.averaged(passed / (passed + failed))
+        return self.averaged(passed / (passed + failed))
 
     def expect(self, efficiency: Array, fractions: Array, jets: float) -> Counts:
         templates = muon_jets.rising_and_falling(_N_PT_REL)

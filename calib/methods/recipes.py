@@ -20,14 +20,16 @@ _ALTERNATIVES: dict[str, dict[str, Any]] = {
 }
 
 
-def _leptons(decays: str, count: int, pt_min: float, **generator: Any) -> dict[str, Any]:
+def leptons(decays: str, count: int, pt_min: float, **generator: Any) -> dict[str, Any]:
     """Jets are stored from 18 GeV, so that an energy variation can raise them above a cut at 20."""
     forced = {"decays": decays, "forced_taus": False, "parton_leptons": count, "parton_lepton_pt_min": pt_min / 2}
     forced |= {"leptons": count, "lepton_pt_min": pt_min, "filter_eta_max": 2.5}
     return {f"generator.{key}": value for key, value in (forced | generator).items()} | {"reco.jet_pt_min": 18.0}
 
 
-_E_MU, _TWO, _ONE = _leptons("e_mu", 2, 26.0), _leptons("dilepton", 2, 24.0), _leptons("semileptonic", 1, 29.0)
+_E_MU, _TWO = leptons("e_mu", 2, 26.0), leptons("dilepton", 2, 24.0)
+# Only events that are likely to show exactly four jets above 30 GeV meet the detector.
+_ONE = leptons("semileptonic", 1, 29.0, jets=4, jet_pt_min=26.0, jet_veto_pt=37.0)
 
 E_MU = Recipe(
     {"ttbar_dilepton": _E_MU, "single_top": _E_MU, "diboson": _E_MU},
@@ -39,7 +41,7 @@ E_MU = Recipe(
 DILEPTON = Recipe(
     {
         "ttbar_dilepton": _TWO,
-        "z_jets": _leptons("dilepton", 2, 24.0, pt_hat_min=130.0),
+        "z_jets": leptons("dilepton", 2, 24.0, pt_hat_min=130.0),
         "single_top": _TWO,
         "diboson": _TWO,
     },
@@ -52,17 +54,17 @@ SINGLE_LEPTON = Recipe(
     {
         "ttbar_semileptonic": _ONE,
         "single_top": _ONE,
-        "w_jets": _leptons("semileptonic", 1, 29.0, pt_hat_min=250.0),
+        "w_jets": _ONE | {"generator.pt_hat_min": 250.0},
     },
     TABLES,
-    {"quick": 0.035, "standard": 0.2, "full": 35.9},
+    {"quick": 0.1, "standard": 1.5, "full": 35.9},
     alternatives=_ALTERNATIVES,
 )
 
 # The same events, in which CSVv2 picks the b jets while another tagger is studied.
 SINGLE_LEPTON_CHARM = replace(SINGLE_LEPTON, helpers=("csvv2",), tagger="deepcsv")
 
-_SOFT_MUON = _leptons("semileptonic", 1, 25.0, muons=1, muon_pt_min=3.8)
+_SOFT_MUON = leptons("semileptonic", 1, 25.0, muons=1, muon_pt_min=3.8)
 
 W_CHARM = Recipe(
     {"w_charm": _SOFT_MUON, "ttbar_semileptonic": _SOFT_MUON, "single_top": _SOFT_MUON},

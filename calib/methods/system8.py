@@ -9,7 +9,7 @@ with a factor for each pair of requirements: beta, delta and kappa_b for b jets,
 others. The assumption: the simulation knows those six. The eight unknowns are four yields and four efficiencies.
 """
 
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -17,14 +17,16 @@ from tagbed.calib import systematics
 from tagbed.calib.axes import Axis
 from tagbed.calib.histograms import Counts, Entries
 from tagbed.calib.method import Scorer, Selection, in_intervals, tagged
-from tagbed.calib.methods import multijets, muon_jets
+from tagbed.calib.methods import muon_jets
 from tagbed.calib.methods.muon_jets import MuonJets, OnMuonJets
 from tagbed.calib.samples import BOTTOM, Simulation
 from tagbed.calib.systematics import Inputs
 from tagbed.core.tables import Array, Batch
 
 KAPPA_B, BETA = "kappa_b", "beta"
-_STEPS, _SOLVED = 12, 1e-8
+_STEPS, _SOLVED, _DAMPING, _MOST_CHI2 = 20, 1e-9, 0.5, 25.0
+# From the eight counts to the jets that meet exactly those requirements.
+_DISJOINT = reduce(np.kron, [np.array([[1.0, -1.0], [0.0, 1.0]])] * 3)
 
 
 def _eight(counts: Array) -> Array:
@@ -75,21 +77,30 @@ def _predicted(unknowns: Array, factors: Array) -> tuple[Array, Array]:
 
 
 def solve(counts: Array, factors: Array, simulated: Array) -> Array:
-    """eff_tag of b jets by Newton's method; NaN if it finds no solution, or one without a share of both flavours.
+    """eff_tag of b jets; NaN where no solution with a share of both flavours describes the counts.
 
-    It starts from the solution for counts from which the simulation's correlations have been divided out.
+    Noise can leave the equations without a real root, so their chi-square in the eight disjoint cells is minimised,
+    by Levenberg-Marquardt steps whose damping vanishes at a root. They start from the solution for counts from which
+    the simulation's correlations have been divided out.
     """
-    counts = np.nan_to_num(counts / counts[..., :1, :1, :1])
+    total = counts[..., 0, 0, 0]
+    counts = np.nan_to_num(counts / total[..., None, None, None])
     without = np.sum(simulated / np.where(factors > 0, factors, 1), axis=0) / simulated.sum(axis=0)
-    unknowns = _uncorrelated(counts * np.nan_to_num(without, nan=1.0))
+    unknowns = np.nan_to_num(_uncorrelated(counts * np.nan_to_num(without, nan=1.0))).clip(0.01, 0.99)
+    counts = counts.reshape(*total.shape, 8, 1)
+    whiten = _DISJOINT / np.sqrt(np.maximum(_DISJOINT @ counts, 1 / np.maximum(total, 1)[..., None, None]))
     for _ in range(_STEPS):
-        predicted, slopes = _predicted(np.nan_to_num(unknowns).clip(-1e3, 1e3), factors)
-        missing = counts.reshape(predicted.shape[1:]) - predicted.sum(axis=0)
-        if np.abs(missing).max() < _SOLVED:
+        predicted, slopes = _predicted(unknowns, factors)
+        missing, jacobian = (
+            whiten @ (counts - predicted.sum(axis=0)[..., None]),
+            whiten @ np.concatenate([*slopes], axis=-1),
+        )
+        size = np.linalg.norm(missing, axis=-2, keepdims=True)
+        if size.max() < _SOLVED:
             break
-        jacobian = np.concatenate(list(slopes), axis=-1) + 1e-14 * np.eye(8)
-        unknowns = unknowns + np.stack(np.split(np.linalg.solve(jacobian, missing[..., None])[..., 0], 2, axis=-1))
-    physical = (np.abs(missing).max(axis=-1) < _SOLVED) & (unknowns[..., 0].min(axis=0) > 0)
+        step = np.linalg.solve(jacobian.mT @ jacobian + (_DAMPING * size + 1e-14) * np.eye(8), jacobian.mT @ missing)
+        unknowns = unknowns + np.stack(np.split(step[..., 0], 2, axis=-1))
+    physical = (total * size[..., 0, 0] ** 2 < _MOST_CHI2) & (unknowns[..., 0].min(axis=0) > 0)
     return np.where(physical, unknowns[0, ..., 3], np.nan)
 
 
@@ -120,7 +131,7 @@ class System8(OnMuonJets):
         probes = mc["probes"].sum(axis=0)
         simulated = _eight(np.stack([probes[BOTTOM], probes[:BOTTOM].sum(axis=0)]))
         kappa, beta = (np.array([self.scaled[name], 1.0])[:, None, None] for name in (KAPPA_B, BETA))
-        return multijets.averaged(solve(_eight(data["probes"]), _correlations(simulated, kappa, beta), simulated))
+        return self.averaged(solve(_eight(data["probes"]), _correlations(simulated, kappa, beta), simulated))
 
     def expect(self, efficiency: Array, fractions: Array, jets: float) -> Counts:
         spectrum = np.full((1, len(self.axis)), jets / len(self.axis))

@@ -126,6 +126,8 @@ def _slot(pdg_id: int) -> int:
 
 def _flavour_bias(channel: Channel, settings: HardSettings) -> float:
     outgoing = {abs(pdg_id) for pdg_id in channel.pdg_ids[2:]}
+    if settings.bottom_pairs and not {5, -5} <= set(channel.pdg_ids[2:]):
+        return 0.0
     return settings.bottom_bias if 5 in outgoing else settings.charm_bias if 4 in outgoing else 1.0
 
 
@@ -152,7 +154,7 @@ class Sampler:
         self._channels["factor"] *= beam_orders * shares * self._flavour_bias * k_factor
 
         self.integral = self.rate = self._ceiling = 0.0
-        if shares.any():
+        if self._channels["factor"].any():
             self._integrate(settings.pt_hat_sampling)
 
     def _evaluate(self, numbers: Array) -> tuple[Array, Scatters]:

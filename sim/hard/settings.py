@@ -38,6 +38,7 @@ class HardSettings(Section):
     charm_bias: float = Field(
         default=1.0, ge=1, le=1e4, description="how much more often to draw a scatter that gives a c quark and no b"
     )
+    bottom_pairs: bool = Field(default=False, description="draw only the scatters that give a b quark and antiquark")
 
     ttbb_pt_min: float = Field(default=20.0, ge=0, le=500, description="least pT in GeV of each extra b quark in ttbb")
     ttbb_rapidity_max: float = Field(default=2.5, ge=0.5, description="greatest |y| of each extra b quark in ttbb")

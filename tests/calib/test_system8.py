@@ -16,7 +16,7 @@ from tagbed.core.errors import InputError
 
 
 def world(tag, correlations):
-    """Equation 16 for one working point and bin, as [process, flavour, away tag, pTrel, tag, bin]."""
+    """Equation 16 for one working point, as [process, flavour, away tag, pTrel, tag, bin]."""
     counts = []
     for size, away, pt_rel, own, (kappa, beta, delta) in zip(
         (1e5, 3e5, 4e5), (0.05, 0.05, 0.25), (0.3, 0.3, 0.6), tag, correlations, strict=True
@@ -26,7 +26,7 @@ def world(tag, correlations):
         for axis in range(3):
             eight = -np.diff(eight, axis=axis, append=0)
         counts.append(eight)
-    return {"probes": np.array(counts)[None, ..., None]}
+    return {"probes": np.array(counts)[None, ..., None].repeat(len(System8.axis), axis=-1)}
 
 
 @given(st.floats(0.4, 0.75), st.floats(0.05, 0.2), st.lists(st.floats(0.95, 1.05), min_size=6, max_size=6))
