@@ -4,7 +4,7 @@ VENV_PYTHON := .venv/bin/python
 TAGBED := $(VENV_PYTHON) -m tagbed
 STAGES := $(filter-out app,$(patsubst %/__init__.py,%,$(wildcard */__init__.py)))
 
-.PHONY: jet-fits models run test validate bench docs lint style types imports lint-tools type-tree
+.PHONY: jet-fits transfer-functions models run test validate bench docs lint style types imports lint-tools type-tree
 
 run: .venv/installed
 	$(TAGBED) run quickstart --out out/quickstart --force
@@ -23,6 +23,9 @@ docs: .venv/installed
 
 jet-fits: .venv/installed
 	$(VENV_PYTHON) -m tagbed.jet_fits
+
+transfer-functions: .venv/installed
+	$(VENV_PYTHON) -m tagbed.transfer_fits
 
 # Run it after jet-fits, whenever the simulation has changed.
 models: .venv/installed-train

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tagbed.event_display import display as display
     from tagbed.result import Check as Check
     from tagbed.result import Result as Result
+    from tagbed.result import Sheet as Sheet
     from tagbed.study import Study as Study
     from tagbed.study import closure as closure
     from tagbed.study import run as run
@@ -25,6 +26,7 @@ _HOMES = {
     "Check": "tagbed.result",
     "InputError": "tagbed.core.errors",
     "Result": "tagbed.result",
+    "Sheet": "tagbed.result",
     "Study": "tagbed.study",
     "Tagger": "tagbed.taggers.own",
     "closure": "tagbed.study",

@@ -25,6 +25,13 @@ _PILOT_EVENTS = 100
 _CALIBRATION_EVENTS = 12_000  # at most, for JP's resolution functions
 
 
+def sample_of(name: str, seed: int, role: Role, settings: Settings) -> Sample:
+    """A process or a slice of one. Slices have their own seeds, or their events would share random numbers."""
+    return Sample(
+        process_of(name), seed if name == process_of(name) else int(named_key(seed, name)) % 2**31, role, settings
+    )
+
+
 @dataclass(frozen=True)
 class Exposure:
     """`settings` gives a side's settings with further changes. `used` collects a record of each sample."""
@@ -38,10 +45,8 @@ class Exposure:
     used: list[dict[str, Any]] = field(default_factory=list)
 
     def _sample(self, role: Role, name: str, changes: Mapping[str, Any]) -> Sample:
-        """Slices of one process have their own seeds, or their events would share random numbers."""
         settings = self.settings(role, {**self.recipe.processes[name], **making([self.tagger.collection]), **changes})
-        seed = self.seed if name == process_of(name) else int(named_key(self.seed, name)) % 2**31
-        return Sample(process_of(name), seed, role, settings)
+        return sample_of(name, self.seed, role, settings)
 
     def _yield(self, name: str, sample: Sample) -> tuple[int, float, float]:
         """The events to simulate, how many of them give one unweighted event, and the cross section in pb.

@@ -50,14 +50,25 @@ class Check:
 
 
 @dataclass(frozen=True)
+class Sheet:
+    """A table of the report: for each row's name, a text or a number under each column."""
+
+    title: str
+    columns: Sequence[str]
+    rows: Mapping[str, Sequence[str | float]]
+
+
+@dataclass(frozen=True)
 class Result:
-    """A scenario gives the first five; `tagbed.run` adds the rest."""
+    """A scenario gives the first seven; `tagbed.run` adds the rest."""
 
     closures: Sequence[Closure] = ()
     checks: Sequence[Check] = ()
     figures: Mapping[str, float] = field(default_factory=dict)
     plots: Sequence[Plot] = ()
     corrections: Sequence[Correction] = ()  # for scale_factors.json, beside those of the closures
+    sheets: Sequence[Sheet] = ()
+    documents: Mapping[str, Any] = field(default_factory=dict)  # each is written as NAME.json
     scenario: str = ""
     description: str = ""
     seed: int | None = None
@@ -67,16 +78,21 @@ class Result:
         names = [plot.name.lower() for plot in self.plots]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise InputError(f"two plots are named {repeated[0]!r}, so one file would replace the other")
+        if unfit := [
+            name for name in self.documents if name != file_name(name) or name in ("results", "scale_factors")
+        ]:
+            raise InputError(f"a document cannot be named {unfit[0]!r}")
 
     @classmethod
-    def of(cls, findings: Iterable[Closure | Check | Plot | tuple[str, float]]) -> Self:
-        """From closures, checks, plots and named figures in any order."""
+    def of(cls, findings: Iterable[Closure | Check | Plot | Sheet | tuple[str, float]]) -> Self:
+        """From closures, checks, plots, sheets and named figures in any order."""
         found = list(findings)
         return cls(
             closures=[own for own in found if isinstance(own, Closure)],
             checks=[own for own in found if isinstance(own, Check)],
             figures=dict(own for own in found if isinstance(own, tuple)),
             plots=[own for own in found if isinstance(own, Plot)],
+            sheets=[own for own in found if isinstance(own, Sheet)],
         )
 
     def __repr__(self) -> str:
@@ -149,6 +165,7 @@ class Result:
             "methods": [export.joint_record(closure) for closure in self.closures],
             "figures": self.figures,
             "checks": [{**asdict(check), "ok": check.ok} for check in self.checks],
+            "sheets": [asdict(sheet) for sheet in self.sheets],
         }
         return {key: _plain(value) for key, value in contents.items()}
 
@@ -160,6 +177,7 @@ class Result:
         page = render(contents, self.description, self.verdicts(), [(p.caption, images[p.name]) for p in self.plots])
         files = {f"{name}.png": image for name, image in images.items()}
         files |= {"results.json": json.dumps(contents, indent=1).encode(), "report.html": page.encode()}
+        files |= {f"{name}.json": json.dumps(_plain(own)).encode() for name, own in self.documents.items()}
         corrections = [*export.corrections([closure.measurement for closure in self.closures]), *self.corrections]
         for tagger in {correction.tagger for correction in corrections}:
             if text := legacy_csv(tagger, corrections):

@@ -27,9 +27,8 @@ from tagbed.core.random import Role
 from tagbed.core.settings import flatten
 from tagbed.core.tables import Batch
 from tagbed.core.units import fb
-from tagbed.exposure import Exposure
+from tagbed.exposure import Exposure, sample_of
 from tagbed.formats.output import check_output
-from tagbed.production import Sample
 from tagbed.result import Result
 from tagbed.settings import Distortion, Settings, making, resolve
 from tagbed.taggers.own import Tagger as OwnTagger
@@ -72,8 +71,9 @@ class Study:
     def settings(self, role: Role = "mc", changes: Mapping[str, Any] | None = None, **options: Any) -> Settings:
         """One side's settings: the scenario's `changes` and `detector`, and the user's changes on top."""
         merged = flatten(changes or {}) | flatten(self.changes)
-        distortion = self.distortion if role == "data" else "none"
-        return resolve(**{"detector": self.detector, **options}, changes=merged, role=role, distortion=distortion)
+        side: Role = "data" if role == "data" else "mc"  # samples to train on are made as the simulation is
+        distortion = self.distortion if side == "data" else "none"
+        return resolve(**{"detector": self.detector, **options}, changes=merged, role=side, distortion=distortion)
 
     def samples(
         self,
@@ -122,12 +122,18 @@ class Study:
         return found
 
     def events(
-        self, process: str, events: int, tables: Sequence[str], taggers: Sequence[str | Tagger] = (), **options: Any
+        self,
+        process: str,
+        events: int,
+        tables: Sequence[str],
+        taggers: Sequence[str | Tagger] = (),
+        role: Role = "mc",
+        **options: Any,
     ) -> Batch:
-        """Labelled simulation, from the cache. The options are those of `settings`, such as `changes`."""
-        settings = self.settings("mc", **options)
+        """Labelled and weighted events, from the cache. The options are those of `settings`, such as `changes`."""
+        settings = self.settings(role, **options)
         found = [find_tagger(tagger, settings.detector.base) for tagger in taggers]
-        sample = Sample(process, self.seed, "mc", settings.changed(making(tagger.collection for tagger in found)))
+        sample = sample_of(process, self.seed, role, settings.changed(making(tagger.collection for tagger in found)))
         return cached_events(sample, events, tables=tables, taggers=found, executor=self.executor)
 
     def _with_points(self, tagger: Tagger, simulation: Simulation) -> Tagger:

@@ -27,7 +27,7 @@ DIRECTIONS = 1000  # for `propagate`
 class Measurement:
     """Scale factors [working point, bin], the inclusive one last. Covariances are over the flattened array.
 
-    Where the status is not "ok" ("too_few_events", "failed" or the method's `failure`), every number is NaN.
+    Unless the status is "ok", every number is NaN. It may be "too_few_events", "failed", or a method's `failure(mc)`.
     """
 
     method: str
@@ -219,7 +219,7 @@ class Setup:
         simulated = without_labels(self.mc.counts(np.ones(len(weights))))
         enough = np.minimum(method.support(counts), method.support(simulated)) >= MIN_ENTRIES
         has_errors = np.isfinite(np.diag(of_data + of_mc)).reshape(value.shape)
-        solved = np.where(np.isfinite(value) & has_errors, "ok", getattr(method, "failure", "failed"))
+        solved = np.where(np.isfinite(value) & has_errors, "ok", getattr(method, "failure", lambda _: "failed")(mc))
         status = np.where(enough, solved, "too_few_events")
         blank = np.where(status == "ok", 1.0, np.nan)
         value = value * blank

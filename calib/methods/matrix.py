@@ -15,7 +15,7 @@ import numpy as np
 
 from tagbed.calib import systematics
 from tagbed.calib.axes import Axis
-from tagbed.calib.histograms import Counts, Entries
+from tagbed.calib.histograms import Counts, Entries, without_labels
 from tagbed.calib.labels import class_of, quantity
 from tagbed.calib.method import Recipe, Scorer, Selection, in_intervals, score_interval, share, tagged, tagged_or_not
 from tagbed.calib.methods import multijets
@@ -33,6 +33,8 @@ LEAST_DETERMINANT = 0.03  # f_forward - f_central; below it the inversion magnif
 _JET_PT, _ETA, _BALANCE, _ISOLATION = 500.0, 2.1, 1.5, 0.7
 _ETA_EDGES = (0.7, 1.4)
 _MOST_FLATTENING = 4.0  # weight of an eta bin; the highest pT leaves hardly any central jet at large eta
+# Of the pT bins in the inclusive result: roughly the shares of the jets that the slices give them.
+_BIN_WEIGHTS = (0.22, 0.34, 0.2, 0.12, 0.09, 0.03)
 
 _SLICES = {
     name: settings | {"reco.jet_constituents": "particle_flow"}
@@ -43,14 +45,14 @@ _SLICES = {
 RECIPE = Recipe(
     _SLICES,
     ("jets",),
-    {"quick": 1.2, "standard": 10.0, "full": 200.0},
+    {"quick": 1.2, "standard": 22.0, "full": 440.0},
     alternatives={
         "track_efficiency": {"conditions.track_loss": 0.01},
         "fake_tracks": {"conditions.fake_rate": 1.5},
         "hadronisation": {"generator.tune": "alternative"},
     },
-    resimulated={"standard": 0.12, "full": 1.0},
-    prescaled=dict.fromkeys(_SLICES, 1.0),
+    resimulated={"standard": 0.08, "full": 1.0},
+    prescaled=dict(zip(_SLICES, (1.6, 1.6, 1.1, 0.8, 0.6, 0.3), strict=True)),
     tagger="qg_bdt",
     detector="atlas_run2",
 )
@@ -96,13 +98,17 @@ class MatrixMethod(multijets.CountsMultijets):
     recipe = RECIPE
     # At a lower energy the same jets come from larger x, where there are more quarks.
     breaking = {"generator.sqrt_s": 7000.0}
-    replicas, failure = 5000, "singular_matrix"
+    replicas = 5000
 
     weights_from: str | None = "quark"  # None: central jets are not reweighted
     flattens_eta = False
 
     def __init__(self, flavour: str = "quark") -> None:
         self.flavour = choose("flavour for matrix", flavour, ("quark", "gluon"))
+
+    @property
+    def bin_weights(self) -> Array:
+        return np.array(_BIN_WEIGHTS) if self.axis == MatrixMethod.axis else super().bin_weights
 
     def selection(self, simulation: Simulation, tagger: Scorer) -> Selection:
         return partial(self._probes, tagger)
@@ -140,7 +146,14 @@ class MatrixMethod(multijets.CountsMultijets):
 
     def estimate(self, data: Counts, mc: Counts, inputs: Inputs) -> Array:
         own = self.extracted(data, mc)[0][int(self.flavour == "quark")]
-        return quantity(self.averaged(tagged(own)), self.flavour)
+        efficiency = self.averaged(tagged(own))
+        return quantity(np.where(efficiency > 0, efficiency, np.nan), self.flavour)
+
+    def failure(self, mc: Counts) -> Array:
+        """The status of each bin that has no result."""
+        forward, central = self.extracted(without_labels(mc), mc)[1]
+        singular = ~(np.abs(forward - central) >= LEAST_DETERMINANT)
+        return np.where(np.append(singular, singular.any()), "singular_matrix", "failed")
 
     def efficiency(self, labelled: Counts, flavour: int) -> Array:
         """Of the forward jets, which the central ones are made to resemble."""

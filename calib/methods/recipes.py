@@ -57,19 +57,23 @@ SINGLE_LEPTON = Recipe(
         "w_jets": _ONE | {"generator.pt_hat_min": 250.0},
     },
     TABLES,
-    {"quick": 0.1, "standard": 1.5, "full": 35.9},
+    {"quick": 0.08, "standard": 1.5, "full": 35.9},
     alternatives=_ALTERNATIVES,
 )
 
 # The same events, in which CSVv2 picks the b jets while another tagger is studied.
 SINGLE_LEPTON_CHARM = replace(SINGLE_LEPTON, helpers=("csvv2",), tagger="deepcsv")
 
-_SOFT_MUON = leptons("semileptonic", 1, 25.0, muons=1, muon_pt_min=3.8)
+_SOFT_MUON = leptons("semileptonic", 1, 25.0, muons=1, muon_pt_min=3.8, jets=1, jet_pt_min=19.0, jet_veto_pt=33.0)
 
 W_CHARM = Recipe(
-    {"w_charm": _SOFT_MUON, "ttbar_semileptonic": _SOFT_MUON, "single_top": _SOFT_MUON},
+    {
+        "w_charm": _SOFT_MUON | {"generator.muon_tries": 40, "generator.muon_share": 0.17},
+        "ttbar_semileptonic": _SOFT_MUON,
+        "single_top": _SOFT_MUON,
+    },
     TABLES,
-    {"quick": 0.06, "standard": 0.5, "full": 35.9},
+    {"quick": 0.1, "standard": 1.5, "full": 35.9},
     helpers=(MUON_BLIND,),
     tagger="deepcsv",
 )

@@ -1,7 +1,7 @@
 """W + c with a soft muon in the jet (CMS-BTV-16-002, section 8.3, equation 11).
 
 The c quark's charge is opposite to the W's, while a gluon's pair gives both signs alike. So among the events of
-opposite sign less those of the same sign, nearly all leading jets are c jets:
+opposite sign less those of the same sign, nearly all lone jets are c jets:
 
     eff_c = (tagged - tagged b and light jets) / (all - b and light jets).
 
@@ -31,7 +31,7 @@ from tagbed.calib.method import (
 )
 from tagbed.calib.methods import cms, multijets, recipes
 from tagbed.calib.samples import BOTTOM, CHARM, LIGHT, Simulation
-from tagbed.calib.selections import Events, central_jets
+from tagbed.calib.selections import Events, central_jets, count_in_events
 from tagbed.calib.systematics import Inputs, Source
 from tagbed.core.pairs import distances
 from tagbed.core.tables import Array, Batch
@@ -78,13 +78,12 @@ class WPlusCharm:
         events = events.where(
             (lepton["is_muon"] | (lepton["pt"] > _ELECTRON_PT)) & (events.transverse_mass > _TRANSVERSE_MASS)
         )
-        pt, bins = np.where(central_jets(jets, _JET_PT), jets["pt"], 0), self.axis.of_jets(tables)
-        highest = np.zeros(jets.n_events, pt.dtype)
-        np.maximum.at(highest, jets.event_index, pt)
+        central, bins = central_jets(jets, _JET_PT), self.axis.of_jets(tables)
+        events = events.where(count_in_events(jets, central)[events.index] == 1)
 
         rows, muons = multijets.jet_muons(tables, _SOFT_MUON_PT[0])
         event = jets.event_index[rows]
-        kept = np.isin(event, events.index) & (pt[rows] == highest[event]) & (pt[rows] > 0) & (bins[rows] >= 0)
+        kept = np.isin(event, events.index) & central[rows] & (bins[rows] >= 0)
         kept &= muons["pt"] < _SOFT_MUON_PT[1]
         rows, muons, lepton = rows[kept], muons[kept], events.leptons[np.searchsorted(events.index, event[kept]), 0]
         apart = distances(jets.rows[rows], lepton) > _SEPARATION

@@ -1,0 +1,96 @@
+"""The likelihood of the eight categories, with the nuisance parameters of table 2, as a pyhf workspace."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tagbed.analysis.categories import CATEGORIES
+from tagbed.analysis.samples import SIGNAL, TOP_PAIRS
+from tagbed.analysis.templates import Filled
+from tagbed.calib.fit.minimise import minimise
+from tagbed.calib.fit.workspace import Model, Template, write_workspace
+from tagbed.core.executor import Executor
+from tagbed.core.random import named_key
+from tagbed.core.tables import Array
+
+_MU_RANGE = (-60.0, 100.0)  # far beyond any fit
+_LEAST_BACKGROUND = 0.05  # events; a bin that the simulation left empty is not known to be
+_LEPTON = 0.02  # for each
+
+# Sizes from table 2. Where it gives a range, they are the usual ones for that process.
+_RATES: Mapping[str, Mapping[str, float]] = {
+    "luminosity": dict.fromkeys((SIGNAL, *TOP_PAIRS, "tt+W/Z", "single t", "W/Z+jets"), 0.026),
+    **{f"norm_{name}": {name: 0.5} for name in ("tt+bb", "tt+b", "tt+cc")},
+    "cross_section_ttH": {SIGNAL: 0.07},
+    "cross_section_tt": dict.fromkeys(TOP_PAIRS, 0.03),
+    "cross_section_ttV": {"tt+W/Z": 0.15},
+    "cross_section_single_t": {"single t": 0.02},
+    "cross_section_V": {"W/Z+jets": 0.2},
+    "pdf_gg": {SIGNAL: 0.09, **dict.fromkeys(TOP_PAIRS, 0.03)},
+    "pdf_qg": {"single t": 0.05},
+    "pdf_qq": {"tt+W/Z": 0.07, "W/Z+jets": 0.04},
+}
+
+
+def workspace(
+    filled: Mapping[str, Filled],
+    observed: Array | None = None,
+    *,
+    finite_templates: bool = True,
+    with_weights: bool = True,
+    categories: Sequence[str] = CATEGORIES,
+) -> dict[str, Any]:
+    """Without `observed`, the data are the expected background. Without `with_weights`, P_s/b has a single bin."""
+
+    def bins(counts: Array, category: str) -> Array:
+        own = counts[CATEGORIES.index(category)]
+        return np.asarray(own.ravel() if with_weights else own.sum(axis=-1))
+
+    background = np.sum([own.counts for name, own in filled.items() if name != SIGNAL], axis=0)
+    floor = np.maximum(_LEAST_BACKGROUND - background, 0.0)
+
+    def template(process: str, category: str) -> Template:
+        own, added = filled[process], floor * (process == TOP_PAIRS[0])
+        rates = {name: sizes[process] for name, sizes in _RATES.items() if process in sizes}
+        rates["leptons"] = _LEPTON * (2 if category.startswith("DL") else 1)
+        return Template(
+            bins(own.counts + added, category),
+            np.sqrt(bins(own.errors**2 + added**2, category)) if finite_templates and process != SIGNAL else None,
+            ["mu"] * (process == SIGNAL),
+            {name: (1 / (1 + size), 1 + size) for name, size in rates.items()},
+            {
+                name: (bins(down + added, category), bins(up + added, category))
+                for name, (down, up) in own.varied.items()
+            },
+        )
+
+    channels = {category: {process: template(process, category) for process in filled} for category in categories}
+    seen = background + floor if observed is None else observed
+    return write_workspace(channels, {category: bins(seen, category) for category in categories}, bounds=_MU_RANGE)
+
+
+def _experiments(model: Model, mu: float, seed: int, numbers: range) -> Array:
+    truth = model.likelihood.parameters["start"].copy()
+    truth[model.poi] = mu
+    found = []
+    for number in numbers:
+        drawn = model.likelihood.fluctuated(truth, np.random.default_rng(named_key(seed, f"{mu}", number)))
+        held = minimise(drawn.fixing(model.poi, mu, truth))
+        drawn.parameters["start"] = held.values
+        best = minimise(drawn)
+        found.append(
+            (best.values[model.poi], 2 * (held.nll - best.nll)) if best.converged and held.converged else (np.nan,) * 2
+        )
+    return np.array(found)
+
+
+def injected(model: Model, mu: float, experiments: int, seed: int, executor: Executor) -> tuple[Array, Array]:
+    """Over pseudo-experiments that draw the counts and the constraint terms: each fitted mu, and q of the true one.
+
+    The 68% interval holds the true mu if q < 1. Both are NaN for a fit that failed.
+    """
+    tasks = (range(first, min(first + 50, experiments)) for first in range(0, experiments, 50))
+    fitted, q = np.concatenate(list(executor.map(partial(_experiments, model, mu, seed), tasks))).T
+    return fitted, q

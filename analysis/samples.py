@@ -1,0 +1,66 @@
+"""The simulated samples of the search. Each belongs to one channel, and a generator filter keeps them apart."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from tagbed.calib.methods import recipes
+
+LUMINOSITY = 19_500.0  # 1/pb
+CHANNELS = ("SL", "DL")
+
+# The LHC and CMS in 2012. Jets are stored from 25 GeV, for the energy variations.
+RUN_1 = {"generator.sqrt_s": 8000.0, "pileup.mean": 21.0, "reco.jet_radius": 0.5, "reco.jet_pt_min": 25.0}
+
+TABLES = ("jets", "jet_labels", "electrons", "muons", "met", "variations")
+
+
+class Process(NamedTuple):
+    generated: str
+    settings: dict[str, Any]
+    events: tuple[int, int]  # in each channel, at the size standard
+    draws: int  # of tags for each event: more where fewer pass
+
+
+# ttbar is split by its jets from extra quarks. Those with two b jets come from the matrix element alone.
+PROCESSES = {
+    "ttH": Process("tth", {"higgs_decays": "bb"}, (5000, 2000), 6),
+    "tt+lf": Process("ttbar", {"extra_jets": "light"}, (8000, 4000), 200),
+    "tt+cc": Process("ttbar", {"extra_jets": "cc"}, (4000, 2000), 60),
+    "tt+b": Process("ttbar", {"extra_jets": "b"}, (2000, 1000), 20),
+    "tt+bb": Process("ttbb", {"extra_jets": "bb"}, (4000, 1600), 6),
+    "tt+W/Z": Process("ttv", {}, (800, 400), 30),
+    "single t": Process("single_top", {}, (500, 200), 100),
+    "W/Z+jets": Process("w_jets", {"pt_hat_min": 80.0}, (200, 300), 1000),
+}
+SIGNAL, TOP_PAIRS = "ttH", tuple(name for name in PROCESSES if name.startswith("tt+") and "/" not in name)
+
+_FILTERS = {
+    "SL": {"decays": "leptonic", "leptons": 1, "lepton_pt_min": 28.0, "parton_leptons": 1, "jets": 5},
+    "DL": {"decays": "dilepton", "leptons": 2, "lepton_pt_min": 18.0, "parton_leptons": 2, "jets": 4},
+}
+_JETS = {"jet_pt_min": 24.0, "jet_radius": 0.5, "parton_lepton_pt_min": 9.0}
+
+
+def sample(process: str, channel: str) -> tuple[str, dict[str, Any]]:
+    """Its name as a slice of a generated process, and its settings."""
+    own = PROCESSES[process]
+    generated = "z_jets" if (own.generated, channel) == ("w_jets", "DL") else own.generated
+    generator = _FILTERS[channel] | _JETS | own.settings
+    return f"{generated} {process} {channel}", RUN_1 | {f"generator.{key}": value for key, value in generator.items()}
+
+
+# For the transfer functions: all events with a lepton, and their soft jets too.
+TRANSFER_JET_PT = 12.0
+TRANSFER = RUN_1 | {
+    "generator": {"decays": "semileptonic", "forced_taus": False, "higgs_decays": "bb"},
+    "reco.jet_pt_min": TRANSFER_JET_PT,
+}
+
+# For IterativeFit on the same jets.
+DILEPTON = replace(
+    recipes.DILEPTON,
+    processes={name: RUN_1 | dict(own) for name, own in recipes.DILEPTON.processes.items()},
+    luminosity={"quick": 0.8, "standard": 4.0, "full": 19.5},
+    alternatives={},
+    tagger="csv",
+)
