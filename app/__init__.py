@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tagbed.api import generate as generate
     from tagbed.api import simulate as simulate
+    from tagbed.calibration import calibrate as calibrate
     from tagbed.core.errors import InputError as InputError
     from tagbed.evaluation import evaluate as evaluate
     from tagbed.event_display import display as display
+    from tagbed.exports import add_scores as add_scores
+    from tagbed.exports import export as export
     from tagbed.result import Check as Check
     from tagbed.result import Result as Result
     from tagbed.result import Sheet as Sheet
@@ -29,9 +32,12 @@ _HOMES = {
     "Sheet": "tagbed.result",
     "Study": "tagbed.study",
     "Tagger": "tagbed.taggers.own",
+    "add_scores": "tagbed.exports",
+    "calibrate": "tagbed.calibration",
     "closure": "tagbed.study",
     "display": "tagbed.event_display",
     "evaluate": "tagbed.evaluation",
+    "export": "tagbed.exports",
     "generate": "tagbed.api",
     "load": "tagbed.view",
     "run": "tagbed.study",

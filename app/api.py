@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -11,16 +12,18 @@ from tagbed.core.errors import InputError, choose
 from tagbed.core.executor import Item
 from tagbed.core.random import ROLES, Role
 from tagbed.core.tables import Batch, concatenate
+from tagbed.fingerprint import code_fingerprint, short_hash
 from tagbed.formats.output import check_output
 from tagbed.formats.samples import weight_factor, with_weights_scaled, write_sample
 from tagbed.inputs import InputFile, from_input
 from tagbed.production import Sample, check_event_count, generated, simulated
 from tagbed.progress import progress
 from tagbed.reco.truth.jets import truth_jets
+from tagbed.resume import resumable
 from tagbed.settings import SWITCHES, Distortion, making, resolve
 from tagbed.sim.generator import PROCESSES
 from tagbed.taggers.registry import Tagger, find_taggers
-from tagbed.workers import LocalExecutor
+from tagbed.workers import LocalExecutor, Scheduler, executor_for
 
 if TYPE_CHECKING:
     import awkward as ak
@@ -57,6 +60,7 @@ def simulate(
     distortion: Distortion | None = None,
     settings: Mapping[str, Any] | None = None,
     workers: int | None = None,
+    scheduler: Scheduler = None,
     out: FilePath | None = None,
     force: bool = False,
 ) -> "ak.Array | None":
@@ -65,8 +69,10 @@ def simulate(
     Of a file, all events are taken unless `events` is given. `keep` adds any of particles, hits, tracks,
     jet_tracks, fat_jets (with their subjets) and track_jets. `distortion` defaults to "realistic" for the role
     "data", and to "none" otherwise. `settings` holds dotted keys, as `tagbed list settings` shows them.
+    `scheduler` is the address of a Dask scheduler, or a Client.
 
-    With `out`, nothing is returned: the events are streamed to that sample file, in bounded memory.
+    With `out`, nothing is returned: the events are streamed to that sample file, in bounded memory. After a
+    kill, the same call goes on from where it was.
     """
     if (process is None) == (input is None):
         raise InputError("give either a process or an input file")
@@ -85,26 +91,35 @@ def simulate(
     further += [name.replace("subjets", "fat_jets") for name in tables]
     found = find_taggers(None if taggers is None else _listed(taggers), resolved.detector.base, further)
     resolved = resolved.changed(making([*tables, *(tagger.collection for tagger in found)]))
-    executor = LocalExecutor(workers)
+    executor = executor_for(workers, scheduler)
 
     file = None if input is None else InputFile(Path(input), events)
     if file is None:
         sample = Sample(choose("process", str(process), PROCESSES), seed, role, resolved)
-        batches = executor.map(partial(simulated, sample, tables, found), sample.batches(0, events or 0))
     else:
         sample = Sample(file.key, seed, role, file.adapted(resolved))
-        batches = executor.map(partial(from_input, sample, tables, found), file.batches(sample.batch_size))
-    batches = _counted(batches, file.path.name if file else sample.process, events)
+    name, fingerprints = file.path.name if file else sample.process, {own.name: own.fingerprint for own in found}
+
+    def make(skipped: int) -> Iterator[Batch]:
+        if file is None:
+            return executor.map(
+                partial(simulated, sample, tables, found), islice(sample.batches(0, events or 0), skipped, None)
+            )
+        return executor.map(
+            partial(from_input, sample, tables, found), islice(file.batches(sample.batch_size), skipped, None)
+        )
 
     def description() -> dict[str, Any]:
         """Complete only once an input file has been read."""
-        fingerprints = {tagger.name: tagger.fingerprint for tagger in found}
         return sample.description | {"taggers": fingerprints} | (file.description if file else {})
 
     if out is None:
-        return _in_memory(concatenate(batches), description())
-    with write_sample(Path(out), {}) as writer:
-        for batch in batches:
+        return _in_memory(concatenate(_counted(make(0), name, events)), description())
+    source = [(own := file.path.stat()).st_size, own.st_mtime_ns] if file else None
+    key = short_hash([sample.description, events, tables, fingerprints, source, code_fingerprint()])
+    known = all(fingerprints.values()) and not resolved.distort  # no hash tells what a user's function does
+    with resumable(Path(out), key if known else None, make) as batches, write_sample(Path(out), {}) as writer:
+        for batch in _counted(batches, name, events):
             writer.append(batch)
         writer.description = description()
     return None

@@ -4,13 +4,10 @@ An entry is a folder of blocks, each a sample file with the first events of a fi
 is written whole or not at all, and one that cannot be read is made again.
 """
 
-import hashlib
-import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, partial
-from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,11 +16,11 @@ import numpy as np
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
-from tagbed.core.compile import stage_folder
 from tagbed.core.errors import InputError, choose
 from tagbed.core.executor import Executor
 from tagbed.core.schema.collections import table_name
 from tagbed.core.tables import Array, Batch, Table, concatenate, take_events
+from tagbed.fingerprint import ALL_STAGES, OFFLINE_STAGES, code_fingerprint, short_hash
 from tagbed.formats.samples import UnreadableFileError, open_sample, weight_factor, with_weights_scaled, write_sample
 from tagbed.hooks import Distort
 from tagbed.production import Sample, check_event_count, scores, simulated, tagger_tables
@@ -32,12 +29,6 @@ from tagbed.sim.generator import PROCESSES
 from tagbed.taggers.registry import Tagger
 
 BLOCK_EVENTS = 4000
-
-# What decides the contents of a block: these stages, these modules of app/, and these libraries.
-_STAGES = ("core", "sim", "detector", "reco")
-_ONLINE_STAGES = ("taggers", "trigger")  # if a trigger path is run
-_MODULES = ("cache.py", "chain.py", "production.py")
-_LIBRARIES = ("numba", "numpy", "particle", "scipy")
 
 
 def cache_folder() -> Path:
@@ -49,19 +40,6 @@ def cache_folder() -> Path:
 def _scratch_folder(distort: Distort) -> TemporaryDirectory[str]:
     """No hash tells what a function does, so its samples are kept only until the process ends."""
     return TemporaryDirectory(prefix="tagbed-")
-
-
-@cache
-def code_fingerprint(stages: tuple[str, ...]) -> str:
-    """A hash of the code and data files that make a sample."""
-    files = [Path(__file__).with_name(name) for name in _MODULES]
-    for folder in filter(None, map(stage_folder, stages)):
-        files += sorted(file for file in folder.rglob("[!.]*") if file.is_file() and "__pycache__" not in file.parts)
-    return _hash([[hashlib.sha256(file.read_bytes()).hexdigest() for file in files], list(map(version, _LIBRARIES))])
-
-
-def _hash(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
 
 
 def cached_events(
@@ -103,8 +81,8 @@ class _Entry:
         self._sample, self._executor = sample, executor
         self._name = f"{choose('process', sample.process, PROCESSES)}-{sample.role}"
         root = Path(_scratch_folder(sample.settings.distort).name) if sample.settings.distort else cache_folder()
-        made_by = code_fingerprint(_STAGES + (_ONLINE_STAGES if sample.settings.trigger.paths else ()))
-        self._folder = root / f"{self._name}-{_hash([sample.description, made_by])}"
+        made_by = code_fingerprint(ALL_STAGES if sample.settings.trigger.paths else OFFLINE_STAGES)
+        self._folder = root / f"{self._name}-{short_hash([sample.description, made_by])}"
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -165,7 +143,7 @@ class _Entry:
         return Table.from_columns(columns, stored[taggers[0].name].offsets)
 
     def _scores_of(self, block: range, tagger: Tagger) -> Table:
-        path = self._path(block, f"scores-{_hash(tagger.fingerprint)}")
+        path = self._path(block, f"scores-{short_hash(tagger.fingerprint)}")
         if tagger.fingerprint and _length(path) >= len(block):
             with suppress(UnreadableFileError):
                 return _read(path, ["scores"], len(block))["scores"]
@@ -191,3 +169,30 @@ def _length(path: Path) -> int:
 def _read(path: Path, tables: Sequence[str] | None, events: int) -> Batch:
     with open_sample(path) as file:
         return file.read(tables, stop=events)
+
+
+def _entries() -> list[Path]:
+    return sorted(lock.parent for lock in cache_folder().glob("*-*-" + "?" * 20 + "/lock"))
+
+
+def cache_listing() -> str:
+    """Each cached sample's events and size, and the total."""
+    sizes = {folder: sum(file.stat().st_size for file in folder.iterdir()) for folder in _entries()}
+    lines = [
+        f"{folder.name:50} {sum(map(_length, folder.glob('*-events.h5'))):>10,} events {size / 1e6:>9,.1f} MB"
+        for folder, size in sizes.items()
+    ]
+    return "\n".join([*lines, f"{len(sizes)} samples, {sum(sizes.values()) / 1e6:,.1f} MB in {cache_folder()}"])
+
+
+def clear_cache() -> None:
+    """Delete the cached samples that no run is using, and nothing else that the folder may hold."""
+    for folder in _entries():
+        try:
+            with FileLock(folder / "lock", blocking=False):
+                for file in (*folder.glob("??????????-*.h5"), *folder.glob(".*.partial"), folder / "lock"):
+                    file.unlink()
+        except Timeout:
+            say(f"Another run is using {folder}")
+        with suppress(OSError):
+            folder.rmdir()

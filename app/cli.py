@@ -21,6 +21,8 @@ commands = Typer(
 Size = Annotated[str, Option(metavar="quick|standard|full", help="How many events to spend.")]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same bits.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Threads to use.  [default: all cores]")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Use the workers of this Dask scheduler.")]
+Collection = Annotated[str, Option(metavar="NAME", help="jets, fat_jets, subjets or track_jets.")]
 Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings to change.")]
 Assignments = Annotated[
     list[str] | None,
@@ -48,9 +50,14 @@ def run(
         str | None,
         Option(metavar="NAME|FILE.toml", help="How pseudo-data differ.  [default: the scenario's, or realistic]"),
     ] = None,
+    method: Annotated[
+        list[str] | None,
+        Option(metavar="FILE.py", help="Your own, for the scenarios that compare methods. Repeatable."),
+    ] = None,
     out: OutFolder = None,
     seed: Seed = 1,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     config: Config = None,
     assignments: Assignments = None,
     force: Force = False,
@@ -62,9 +69,11 @@ def run(
         size=size,
         tagger=tagger,
         distortion=distortion,
+        methods=method or (),
         seed=seed,
         settings=_changes(config, assignments),
         workers=workers,
+        scheduler=scheduler,
         out=out,
         force=force,
     )
@@ -97,6 +106,7 @@ def simulate(
     ] = None,
     seed: Seed = 1,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     config: Config = None,
     assignments: Assignments = None,
     force: Force = False,
@@ -115,6 +125,7 @@ def simulate(
         distortion=distortion,
         settings=_changes(config, assignments),
         workers=workers,
+        scheduler=scheduler,
         out=out,
         force=force,
     )
@@ -129,6 +140,7 @@ def validate(
     out: OutFolder = None,
     seed: Seed = 1,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     config: Config = None,
     assignments: Assignments = None,
     force: Force = False,
@@ -136,7 +148,9 @@ def validate(
     """Compare a stage with outside numbers; exit with 1 if a check fails."""
     out = out or Path("out", name)
     settings = _changes(config, assignments)
-    result = tagbed.validate(name, size=size, seed=seed, settings=settings, workers=workers, out=out, force=force)
+    result = tagbed.validate(
+        name, size=size, seed=seed, settings=settings, workers=workers, scheduler=scheduler, out=out, force=force
+    )
     print(result.summary(), out / "report.html", sep="\n")
     if not result.passed:
         sys.exit(1)
@@ -180,6 +194,72 @@ def evaluate(
 
 
 @commands.command()
+def calibrate(
+    method: Annotated[str, Argument(metavar="METHOD|FILE.py", help="See `list methods`.")],
+    *,
+    data: Annotated[list[Path], Option(metavar="FILE...", help="ROOT, Parquet, HDF5 or sample files, without labels.")],
+    mc: Annotated[list[Path], Option(metavar="FILE...", help="The simulation, with labels.")],
+    tagger: Annotated[str, Option(metavar="NAME", help="The column of scores.")],
+    luminosity: Annotated[float | None, Option(metavar="PER_FB", help="Of the data.  [default: the map's]")] = None,
+    map: Annotated[
+        Path | None, Option(metavar="FILE.toml", help="Column names, units, cross sections and cuts.")
+    ] = None,
+    inputs: Annotated[
+        list[str] | None,
+        Option("--input", metavar="FLAVOUR=FACTOR", help="Another flavour's scale factor.  [default: 1]"),
+    ] = None,
+    out: OutFolder = None,
+    force: Force = False,
+) -> None:
+    """Measure scale factors on your own files."""
+    out = out or Path("out", Path(method).stem)
+    result = tagbed.calibrate(
+        method, data, mc, tagger, luminosity=luminosity, map=map, inputs=_changes(None, inputs), out=out, force=force
+    )
+    print(result.summary(), out / "report.html", sep="\n")
+
+
+@commands.command()
+def export(
+    file: Annotated[Path, Argument(metavar="FILE.h5", help="A sample file.")],
+    *,
+    format: Annotated[str, Option(metavar="ftag|nanoaod|parquet", help="ftag is ATLAS's training HDF5.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The file to write.")],
+    collection: Collection = "jets",
+    force: Force = False,
+) -> None:
+    """Write a sample for the field's tools."""
+    tagbed.export(file, format, out, collection=collection, force=force)
+    print(out)
+
+
+@commands.command()
+def add_scores(
+    file: Annotated[Path, Argument(metavar="FILE.h5", help="A sample file.")],
+    *,
+    scores: Annotated[Path, Option(metavar="FILE", help="A row for each jet, with eventNumber and jetIndex.")],
+    names: Annotated[str, Option(metavar="NAME,...", help="Its columns to add.")],
+    out: Annotated[Path, Option(metavar="FILE.h5", help="The sample file to write.")],
+    collection: Collection = "jets",
+    tree: Annotated[str, Option(metavar="NAME", help="Of a ROOT file of scores.")] = "jets",
+    force: Force = False,
+) -> None:
+    """Join scores that were computed elsewhere to a sample."""
+    tagbed.add_scores(file, scores, names.replace(",", " ").split(), out, collection=collection, tree=tree, force=force)
+    print(out)
+
+
+@commands.command()
+def cache(clear: Annotated[bool, Option("--clear", help="Delete them; runs make them again.")] = False) -> None:
+    """Show the cached samples."""
+    from tagbed.cache import cache_listing, clear_cache
+
+    if clear:
+        clear_cache()
+    print(cache_listing())
+
+
+@commands.command()
 def display(
     file: Annotated[Path, Argument(metavar="FILE.h5", help="A sample file.")],
     *,
@@ -215,11 +295,21 @@ def _fail(status: int, message: str) -> NoReturn:
     sys.exit(status)
 
 
+def _spread(words: list[str]) -> list[str]:
+    """With --data or --mc before each of the files that follow it, since an option takes one value at a time."""
+    spread: list[str] = []
+    for word in words:
+        if len(spread) > 1 and spread[-2] in ("--data", "--mc") and not word.startswith("-"):
+            spread.append(spread[-2])
+        spread.append(word)
+    return spread
+
+
 def main() -> NoReturn:
     """Exit with 0 when done, 2 for bad input and 1 for anything else."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's kill tidies up as Ctrl-C does
     try:
-        interrupted = commands(sys.argv[1:] or ["--help"], prog_name="tagbed", standalone_mode=False)
+        interrupted = commands(_spread(sys.argv[1:]) or ["--help"], prog_name="tagbed", standalone_mode=False)
     except InputError as error:
         _fail(2, str(error))
     except TyperException as error:

@@ -112,8 +112,9 @@ def scale_factor(closure: Closure, working_point: str) -> Plot:
     flavour = [measurement.flavour] if measurement.flavour != "b" else []
     plot, axes = new(
         file_name("scale_factor", measurement.method, measurement.tagger, working_point, *flavour),
-        f"Scale factor at working point {working_point}. The method sees no labels; the truth counts the same jets by "
-        "label. They share events, so they differ by less than the error bars."
+        f"Scale factor at working point {working_point}."
+        + closure.judged
+        * " The method sees no labels; the truth counts the same jets by label, so they differ by less than the errors."
         + ("" if measurement.ok[point].all() else " Empty bins were not measured."),
         xlabel=LABELS[measurement.axis.variable],
         ylabel=f"{measurement.flavour}-jet scale factor",
@@ -129,8 +130,10 @@ def scale_factor(closure: Closure, working_point: str) -> Plot:
     line = axes.hlines(truth, edges[:-1], edges[1:], color=COLOURS["b"], linewidth=2.5)
     points = axes.errorbar(measurement.axis.centres, value, stat, fmt="o", color="black", zorder=3)
     _frame(axes, measurement.axis, [value - total, value + total, truth])
-    labels = ["Measured (stat.)", "Total error", "Truth"]
-    axes.legend([points, band, line], labels, ncols=3, loc="upper center", columnspacing=1.0, handletextpad=0.4)
+    labels = ["Measured (stat.)", "Total error", "Truth"][: 2 + closure.judged]
+    axes.legend(
+        [points, band, line][: len(labels)], labels, ncols=3, loc="upper center", columnspacing=1.0, handletextpad=0.4
+    )
     return plot
 
 

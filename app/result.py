@@ -15,7 +15,7 @@ import tagbed
 from tagbed.calib import export
 from tagbed.calib.judge import Closure
 from tagbed.core.errors import InputError
-from tagbed.formats.output import check_output, whole_file
+from tagbed.formats.output import check_output, whole_file, whole_folder
 from tagbed.formats.scale_factors import Correction, legacy_csv, write_scale_factors
 from tagbed.plots import Plot, file_name
 from tagbed.report import render
@@ -132,7 +132,8 @@ class Result:
         inclusive = [
             f"  {row['method']} {row['tagger']} {row['working_point']}, {row['flavour']} jets: "
             + (
-                f"{row['value']:.3f} +- {row['stat']:.3f} (stat) +- {row['syst']:.3f} (syst), truth {row['truth']:.3f}"
+                f"{row['value']:.3f} +- {row['stat']:.3f} (stat) +- {row['syst']:.3f} (syst)"
+                + (f", truth {row['truth']:.3f}" if row["truth"] is not None else "")
                 if row["status"] == "ok"
                 else row["status"]
             )
@@ -176,20 +177,23 @@ class Result:
         contents, images = self.to_dict(), {plot.name: plot.png() for plot in self.plots}
         page = render(contents, self.description, self.verdicts(), [(p.caption, images[p.name]) for p in self.plots])
         files = {f"{name}.png": image for name, image in images.items()}
-        files |= {"results.json": json.dumps(contents, indent=1).encode(), "report.html": page.encode()}
         files |= {f"{name}.json": json.dumps(_plain(own)).encode() for name, own in self.documents.items()}
         corrections = [*export.corrections([closure.measurement for closure in self.closures]), *self.corrections]
         for tagger in {correction.tagger for correction in corrections}:
             if text := legacy_csv(tagger, corrections):
                 files[f"scale_factors_{file_name(tagger)}.csv"] = text.encode()
-        for earlier in (folder / "scale_factors.json", *folder.glob("scale_factors_*.csv")):
-            earlier.unlink(missing_ok=True)  # it would pass for this run's
-        for name, content in files.items():
-            with whole_file(folder / name) as temporary:
-                temporary.write_bytes(content)
-        if corrections:
-            origin = f"Measured on pseudo-data by tagbed {tagbed.__version__}: {self.scenario}, seed {self.seed}"
-            write_scale_factors(folder / "scale_factors.json", corrections, origin)
+        last = {"results.json": json.dumps(contents, indent=1).encode(), "report.html": page.encode()}
+        with whole_folder(folder):
+            for earlier in (*map(folder.joinpath, (*last, "scale_factors.json")), *folder.glob("scale_factors_*.csv")):
+                earlier.unlink(missing_ok=True)  # it would pass for this run's
+            if corrections:
+                origin = f"Measured by tagbed {tagbed.__version__}: {self.scenario}" + f", seed {self.seed}" * (
+                    self.seed is not None
+                )
+                write_scale_factors(folder / "scale_factors.json", corrections, origin)
+            for name, content in (files | last).items():
+                with whole_file(folder / name) as temporary:
+                    temporary.write_bytes(content)
         return folder / "report.html"
 
 
@@ -199,6 +203,8 @@ def _verdict(closure: Closure) -> tuple[str, str]:
     if not closure.measurement.ok[:, -1].any():
         reason = closure.measurement.status[0, -1].replace("failed", "the estimate failed").replace("_", " ")
         return "bad", f"{subject} has no result: {reason}."
+    if not closure.judged:
+        return "fair", f"{subject} is measured. The data have no labels, so there is no truth to compare with."
     if closure.closes:
         return "good", f"{subject} closes: it finds the true scale factor."
     if closure.covered:

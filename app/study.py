@@ -18,11 +18,12 @@ from tagbed.cache import cached_events
 from tagbed.calib.by_label import labelled_jets
 from tagbed.calib.judge import judge
 from tagbed.calib.measurement import Given
-from tagbed.calib.method import SIZES, Method, Recipe, Size, check_tagger
-from tagbed.calib.registry import find_method
+from tagbed.calib.method import SIZES, Method, Recipe, Size, check_tagger, objection
+from tagbed.calib.registry import METHODS, find_method
 from tagbed.calib.samples import PseudoData, Simulation, process_of
 from tagbed.core.compile import stage_folder
 from tagbed.core.errors import InputError, choose
+from tagbed.core.executor import Executor
 from tagbed.core.random import Role
 from tagbed.core.settings import flatten
 from tagbed.core.tables import Batch
@@ -33,8 +34,8 @@ from tagbed.result import Result
 from tagbed.settings import Distortion, Settings, making, resolve
 from tagbed.taggers.own import Tagger as OwnTagger
 from tagbed.taggers.performance import LIGHT_PT_MIN, LIGHT_RATES, cuts_for
-from tagbed.taggers.registry import Tagger, find_tagger
-from tagbed.workers import LocalExecutor
+from tagbed.taggers.registry import Tagger, find_tagger, target_of
+from tagbed.workers import Scheduler, executor_for
 
 FilePath = str | PathLike[str]
 
@@ -62,11 +63,13 @@ class Study:
     changes: Mapping[str, Any] = field(default_factory=dict)
     workers: int | None = None
     detector: FilePath = DEFAULT_DETECTOR
+    methods: Sequence[str | Method] = ()  # the user's own, for the scenarios that compare methods
+    scheduler: Scheduler = None
     _used: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
-    def executor(self) -> LocalExecutor:
-        return LocalExecutor(self.workers)
+    def executor(self) -> Executor:
+        return executor_for(self.workers, self.scheduler)
 
     def settings(self, role: Role = "mc", changes: Mapping[str, Any] | None = None, **options: Any) -> Settings:
         """One side's settings: the scenario's `changes` and `detector`, and the user's changes on top."""
@@ -113,6 +116,33 @@ class Study:
             }
         nominal = replace(simulation(mc), alternatives=others)
         return Samples(PseudoData.mix(data, self.seed, luminosity / fb), nominal, self._with_points(found, nominal))
+
+    def simulation(self, recipe: Recipe, changes: Mapping[str, Any]) -> Simulation:
+        """That of `samples` with other settings. If they are the detector's, it shows the same collisions."""
+
+        def settings(role: Role, own: Mapping[str, Any]) -> Settings:
+            return self.settings(role, own).changed(changes)
+
+        luminosity = recipe.luminosity[self.size] / fb
+        exposure = Exposure(recipe, luminosity, self.find_tagger(), self.seed, settings, self.executor)
+        batches = exposure.batches("mc", helpers := exposure.helpers("mc"), list(recipe.processes), {})
+        return replace(Simulation.mix(batches, self.seed, "mc"), helpers=helpers)
+
+    def applicable_methods(self) -> list[Method]:
+        """The shipped methods that can calibrate the study's tagger, then the user's own."""
+        tagger, own = self.find_tagger(), [find_method(method) for method in self.methods]
+        for method in own:
+            check_tagger(method, tagger)
+        if len({method.name for method in (*METHODS.values(), *own)}) < len(METHODS) + len(own):
+            raise InputError("each method needs a name of its own")
+        for_quarks = target_of(tagger.name)[0] == "quark"
+        return [
+            method
+            for method in METHODS.values()
+            if getattr(method, "collection", "jets") == tagger.collection
+            and (method.flavour == "quark") == for_quarks
+            and not objection(method, tagger)
+        ] + own
 
     def find_tagger(self, tagger: str | Tagger | None = None, *methods: Method) -> Tagger:
         """That tagger or the study's, refused at once if one of the methods cannot calibrate it."""
@@ -201,7 +231,7 @@ def _conduct(
     study = replace(study, size=cast(Size, choose("size", study.size, SIZES)))
     if not isinstance(study.seed, int | np.integer):
         raise InputError(f"the seed must be a whole number, not {study.seed!r}")
-    _ = study.executor, study.record()
+    _ = study.executor, study.record(), [find_method(method) for method in study.methods]
     if out is not None:
         check_output(Path(out), force)
         try:
@@ -226,13 +256,16 @@ def run(
     tagger: str | Tagger | None = None,
     distortion: Distortion | None = None,
     settings: Mapping[str, Any] | None = None,
+    methods: Sequence[str | Method] = (),
     workers: int | None = None,
+    scheduler: Scheduler = None,
     out: FilePath | None = None,
     force: bool = False,
 ) -> Result:
     """Run a shipped scenario by its name, or a script by its path. With `out`, save the report to that folder.
 
     `tagger` and `distortion` default to the script's TAGGER and DISTORTION. `settings` holds dotted keys.
+    `methods` are your own, for `method_comparison` and `breaking_points`. `scheduler` is Dask's address or Client.
     """
     if isinstance(scenario, str) and not scenario.endswith(".py"):
         scenario = _scripts()[choose("scenario", scenario, _scripts())]
@@ -245,6 +278,8 @@ def run(
         settings or {},
         workers,
         getattr(module, "DETECTOR", DEFAULT_DETECTOR),
+        methods,
+        scheduler,
     )
     return _conduct(Path(scenario).stem, _first_line(module.__doc__), module.run, study, out, force)
 
@@ -267,6 +302,7 @@ def closure(
     inputs: Given | None = None,
     settings: Mapping[str, Any] | None = None,
     workers: int | None = None,
+    scheduler: Scheduler = None,
 ) -> Result:
     """Does this method find the true scale factor of pseudo-data with this distortion?
 
@@ -282,5 +318,5 @@ def closure(
         return Result([judged], plots=[plots.scale_factor(judged, name) for name in judged.measurement.working_points])
 
     tagger, detector = tagger or found.recipe.tagger, detector or found.recipe.detector
-    study = Study(cast(Size, size), seed, tagger, distortion, settings or {}, workers, detector)
+    study = Study(cast(Size, size), seed, tagger, distortion, settings or {}, workers, detector, (), scheduler)
     return _conduct(found.name, found.description, work, study, None, False)

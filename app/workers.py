@@ -1,15 +1,31 @@
-"""Workers on this machine."""
+"""Workers: threads on this machine, or those of a Dask cluster."""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
 
 from tagbed.core.errors import InputError
-from tagbed.core.executor import Item, Outcome
+from tagbed.core.executor import Executor, Item, Outcome
+from tagbed.fingerprint import code_fingerprint
+
+Scheduler = Any  # None, a Dask scheduler's address, or a distributed.Client
 
 MAX_WORKERS = 1024
 _TASKS_AHEAD = 2  # for each worker: one running, and one ready for when it ends
+
+
+def _in_order(submit: Callable[[Any], Any], items: Iterable[Any], workers: Callable[[], int]) -> Iterator[Any]:
+    """The results of the futures that `submit` gives. A cluster may grow meanwhile."""
+    started: deque[Any] = deque()
+    for item in items:
+        started.append(submit(item))
+        while len(started) > _TASKS_AHEAD * workers():
+            yield started.popleft().result()
+    while started:
+        yield started.popleft().result()
 
 
 class LocalExecutor:
@@ -31,13 +47,49 @@ class LocalExecutor:
             yield from map(function, items)
             return
         pool = ThreadPoolExecutor(self.workers, thread_name_prefix="tagbed")
-        started: deque[Future[Outcome]] = deque()
         try:
-            for item in items:
-                started.append(pool.submit(function, item))
-                if len(started) > _TASKS_AHEAD * self.workers:
-                    yield started.popleft().result()
-            while started:
-                yield started.popleft().result()
+            yield from _in_order(partial(pool.submit, function), items, lambda: self.workers)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+
+
+class ClusterExecutor:
+    """An Executor on Dask distributed, which runs a lost worker's tasks again. Its workers need no shared disk."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise InputError("a scheduler needs Dask: pip install 'tagbed[cluster]'") from None
+        try:
+            self._client = scheduler if isinstance(scheduler, Client) else Client(str(scheduler), set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot reach the scheduler {scheduler}: {error}") from None
+
+    @property
+    def workers(self) -> int:
+        """At least 1, so that tasks wait for a cluster that is still starting."""
+        return max(sum(self._client.nthreads().values()), 1)
+
+    def map(self, function: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+        submit = partial(self._client.submit, _on_worker, code_fingerprint(), partial(function), pure=False)
+        return _in_order(lambda item: submit(_Opaque(item)), items, lambda: self.workers)
+
+
+class _Opaque:
+    """Keeps Dask from searching an item for tasks, which would rebuild its named tuples and dicts."""
+
+    def __init__(self, item: Any) -> None:
+        self.item = item
+
+
+def _on_worker(fingerprint: str, function: Callable[[Any], Outcome], wrapped: _Opaque) -> Outcome:
+    if fingerprint != code_fingerprint():
+        raise InputError("a worker has another version of tagbed, numba, numpy, scipy or particle than this machine")
+    return function(wrapped.item)
+
+
+def executor_for(workers: int | None, scheduler: Scheduler) -> Executor:
+    if scheduler is not None and workers is not None:
+        raise InputError("give workers or a scheduler, not both")
+    return LocalExecutor(workers) if scheduler is None else ClusterExecutor(scheduler)

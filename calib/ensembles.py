@@ -9,11 +9,13 @@ from tagbed.calib.histograms import Counted, Histograms, propagate
 from tagbed.calib.measurement import Setup, scale_factors
 from tagbed.calib.method import Method, Scorer
 from tagbed.calib.samples import Data, Simulation, observable
-from tagbed.calib.systematics import InputFactor
+from tagbed.calib.systematics import InputFactor, Inputs
 from tagbed.core.errors import InputError
+from tagbed.core.executor import Executor
 from tagbed.core.random import named_key
 from tagbed.core.tables import Array
 
+_AT_A_TIME = 25
 _DIRECTIONS = 40  # for each experiment's own error; its noise widens the pulls by under 3%
 
 
@@ -30,8 +32,49 @@ class Ensemble:
             return np.asarray((self.value - 1.0) / self.error)
 
 
+@dataclass(frozen=True)
+class _Experiments:
+    """All that a worker needs: the histograms, and no events."""
+
+    method: Method
+    labelled: Histograms
+    unlabelled: Histograms
+    weights: Array
+    inputs: Inputs
+    seed: int
+
+    def _one(self, number: int) -> tuple[Array, Array]:
+        method, weights, nominal = self.method, self.weights, self.inputs
+        rng = np.random.default_rng(named_key(self.seed, method.name, "pseudo-experiment", number))
+        constraints = [source for source in method.sources if isinstance(source, InputFactor)]
+        seen, simulated, inputs = rng.poisson(weights), rng.poisson(size=len(weights)), nominal
+        for constraint in constraints:
+            inputs = constraint.moved(inputs, rng.normal())
+        data, mc = self.unlabelled.counts(seen), self.labelled.counts(weights * simulated)
+        value = scale_factors(method, data, mc, inputs)
+        samples = (
+            Counted(self.unlabelled, seen, seen),
+            Counted(self.labelled, weights * simulated, weights**2 * simulated),
+        )
+        covariance = propagate(partial(scale_factors, method, inputs=inputs), samples, _DIRECTIONS, rng)
+        variance, centre = np.diag(covariance).reshape(value.shape), scale_factors(method, data, mc, nominal)
+        for constraint in constraints:
+            variance = variance + (scale_factors(method, data, mc, constraint.moved(nominal, 1.0)) - centre) ** 2
+        return value, np.sqrt(variance)
+
+    def __call__(self, numbers: range) -> Array:
+        with np.errstate(invalid="ignore"):
+            return np.array([self._one(number) for number in numbers])
+
+
 def pseudo_experiments(
-    method: Method, simulation: Simulation, tagger: Scorer, luminosity: float, experiments: int = 500, seed: int = 1
+    method: Method,
+    simulation: Simulation,
+    tagger: Scorer,
+    luminosity: float,
+    experiments: int = 500,
+    seed: int = 1,
+    executor: Executor | None = None,
 ) -> Ensemble:
     """Repeat the measurement in a world whose parent population is the simulation, so that the truth is exact.
 
@@ -42,29 +85,9 @@ def pseudo_experiments(
         raise InputError("pseudo-experiments cannot draw data from a simulation with negative weights")
     setup = Setup(method, simulation, tagger)
     unlabelled = Histograms.fill(setup.selection(observable(simulation.tables)))
-    weights = setup.mc_weights(luminosity)
-    nominal = setup.full_inputs({})
-    constraints = [source for source in method.sources if isinstance(source, InputFactor)]
-    rng = np.random.default_rng(named_key(seed, method.name, "pseudo-experiments"))
-
-    def experiment() -> tuple[Array, Array]:
-        seen, simulated = rng.poisson(weights), rng.poisson(size=len(weights))
-        inputs = nominal
-        for constraint in constraints:
-            inputs = constraint.moved(inputs, rng.normal())
-        data, mc = unlabelled.counts(seen), setup.mc.counts(weights * simulated)
-        value = scale_factors(method, data, mc, inputs)
-        samples = Counted(unlabelled, seen, seen), Counted(setup.mc, weights * simulated, weights**2 * simulated)
-        covariance = propagate(partial(scale_factors, method, inputs=inputs), samples, _DIRECTIONS, rng)
-        variance = np.diag(covariance).reshape(value.shape)
-        centre = scale_factors(method, data, mc, nominal)
-        for constraint in constraints:
-            variance = variance + (scale_factors(method, data, mc, constraint.moved(nominal, 1.0)) - centre) ** 2
-        return value, np.sqrt(variance)
-
-    with np.errstate(invalid="ignore"):
-        values, errors = zip(*(experiment() for _ in range(experiments)), strict=True)
-    return Ensemble(np.array(values), np.array(errors))
+    run = _Experiments(method, setup.mc, unlabelled, setup.mc_weights(luminosity), setup.full_inputs({}), seed)
+    tasks = (range(first, min(first + _AT_A_TIME, experiments)) for first in range(0, experiments, _AT_A_TIME))
+    return Ensemble(*np.concatenate(list(executor.map(run, tasks) if executor else map(run, tasks))).swapaxes(0, 1))
 
 
 def bootstrap_stat(

@@ -62,6 +62,12 @@ class ScaleFactors:
             ) from None
 
     def _jets(self, jets: Any) -> Table:
+        table = self._table(jets)
+        if any(np.isnan(table[column]).any() for column in ("pt", "eta", "score")):
+            raise InputError("a jet's pt, eta or score is NaN")  # correctionlib would take the last bin
+        return table
+
+    def _table(self, jets: Any) -> Table:
         if isinstance(jets, Simulation):
             tables = jets.tables
             columns = {
@@ -80,8 +86,6 @@ class ScaleFactors:
 
     def _weights(self, jets: Any, of_flavour: Any) -> JetWeights:
         table = self._jets(jets)
-        if any(np.isnan(table[column]).any() for column in ("pt", "eta", "score")):
-            raise InputError("a jet's pt, eta or score is NaN")  # correctionlib would take the last bin
         weights, abs_eta = np.ones(len(table)), np.abs(table["eta"].astype(float))
         for flavour in self.flavours:
             own = (table["flavour"] == FLAVOURS[flavour]) & (table["pt"] > JET_PT) & (abs_eta < MAX_ABS_ETA)
@@ -121,3 +125,9 @@ class ScaleFactors:
     def shape(self, jets: Any, systematic: str = "central") -> JetWeights:
         """Each jet's factor at its own score."""
         return self._weights(jets, lambda *jet: self._evaluate("shape", systematic, *jet[:3], jet[3].astype(float)))
+
+    def transported(self, jets: Any) -> Array:
+        """Each jet's score after the map of the method `transport`, in one flat array. No weight is then needed."""
+        table = self._jets(jets)
+        inputs = table["flavour"].astype(np.int64), table["pt"].astype(float), table["score"].astype(float)
+        return self._evaluate("transport_map", *inputs).astype(np.float32)

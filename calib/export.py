@@ -38,6 +38,7 @@ def records(closure: Closure) -> list[dict[str, Any]]:
         "closes": closure.agrees(syst=False),
         "covered": closure.agrees(syst=True),
     }
+    unknown = () if closure.judged else ("truth", "truth_inclusive", "difference_error", "closes", "covered")
     points, ok = list(measurement.working_points), measurement.ok
     return [
         {
@@ -45,7 +46,10 @@ def records(closure: Closure) -> list[dict[str, Any]]:
             "working_point": points[place[0]],
             "bin": bins[place[1]],
             "status": str(measurement.status[place]),
-            **{name: column[place].item() if ok[place] else None for name, column in columns.items()},
+            **{
+                name: column[place].item() if ok[place] and name not in unknown else None
+                for name, column in columns.items()
+            },
             "sources": {name: shift[place].item() for name, shift in sources.items() if ok[place]},
         }
         for place in np.ndindex(ok.shape)
@@ -58,8 +62,8 @@ def joint_record(closure: Closure) -> dict[str, Any]:
     return {
         **_identity(measurement),
         "variable": measurement.axis.variable,
-        "closes": closure.closes,
-        "covered": closure.covered,
+        "closes": closure.closes if closure.judged else None,
+        "covered": closure.covered if closure.judged else None,
         "p_closes": dict(zip(measurement.working_points, closure.p_values(syst=False).tolist(), strict=True)),
         "p_covered": dict(zip(measurement.working_points, closure.p_values(syst=True).tolist(), strict=True)),
         "true_inputs": list(closure.true_inputs),

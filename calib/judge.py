@@ -31,6 +31,13 @@ class Closure:
     truth_inclusive: Array  # on all jets of the samples
     difference_covariance: Array  # of value - truth, from a bootstrap of whole events in both samples
     true_inputs: tuple[str, ...]  # flavours whose true factors the method was given
+    judged: bool = True
+
+    @classmethod
+    def without_truth(cls, measurement: Measurement) -> "Closure":
+        """For real data. It neither closes nor is covered."""
+        unknown = np.full(measurement.ok.shape, np.nan)
+        return cls(measurement, unknown, unknown, np.outer(unknown, unknown), (), judged=False)
 
     @property
     def difference_error(self) -> Array:
@@ -52,7 +59,7 @@ class Closure:
         p_values = np.full(len(ok), np.nan)
         for point, places in enumerate(np.arange(ok.size).reshape(ok.shape)):
             bins = places[:-1][ok[point, :-1]]
-            if len(bins):
+            if len(bins) and self.judged:
                 chi2 = difference[bins] @ np.linalg.pinv(covariance[np.ix_(bins, bins)]) @ difference[bins]
                 p_values[point] = chdtrc(len(bins), chi2)
         return p_values

@@ -127,12 +127,16 @@ def against(method: Method, axis: Axis, name: str) -> Method:
     return changed(method, axis=axis, name=name)
 
 
-def check_tagger(method: Method, tagger: Scorer) -> None:
-    """Refuse a tagger of other jets than the method's `collection`, or against which it has an `objection`."""
+def objection(method: Method, tagger: Scorer) -> str:
+    """Why a method cannot calibrate a tagger, or "". It may name a `collection`, and have an `objection(tagger)`."""
     needed = getattr(method, "collection", None)
     if needed and getattr(tagger, "collection", needed) != needed:
-        raise InputError(f"{method.name} cannot calibrate {tagger.name}: it needs a tagger of {needed}")
-    if reason := getattr(method, "objection", lambda _: "")(tagger):
+        return f"it needs a tagger of {needed}"
+    return str(getattr(method, "objection", lambda _: "")(tagger))
+
+
+def check_tagger(method: Method, tagger: Scorer) -> None:
+    if reason := objection(method, tagger):
         raise InputError(f"{method.name} cannot calibrate {tagger.name}: {reason}")
 
 

@@ -1,8 +1,12 @@
-"""The methods that tagbed ships."""
+"""The methods that tagbed ships, and the user's own."""
+
+import runpy
+from pathlib import Path
 
 from tagbed.calib.method import Method
 from tagbed.calib.methods.boosted import DoubleBLifeTime, SubjetLifeTime, SubjetNegativeTag
 from tagbed.calib.methods.iterative_fit import IterativeFit
+from tagbed.calib.methods.joint_likelihood import JointLikelihood
 from tagbed.calib.methods.kin import Kin
 from tagbed.calib.methods.lifetime import LifeTime
 from tagbed.calib.methods.likelihood import CombinatorialLikelihood
@@ -14,6 +18,7 @@ from tagbed.calib.methods.system8 import System8
 from tagbed.calib.methods.tag_and_probe import TagAndProbe
 from tagbed.calib.methods.tag_count import TagCount
 from tagbed.calib.methods.top_mistag import TopMistag
+from tagbed.calib.methods.transport import Transport
 from tagbed.calib.methods.ttbar_charm import TtbarCharm
 from tagbed.calib.methods.w_plus_c import WPlusCharm
 from tagbed.core.errors import InputError, choose
@@ -36,12 +41,20 @@ _SHIPPED: tuple[Method, ...] = (
     DoubleBLifeTime(),
     TopMistag(),
     MatrixMethod(),
+    JointLikelihood(),
+    Transport(),
 )
 METHODS = {method.name: method for method in _SHIPPED}
 
 
 def find_method(method: str | Method) -> Method:
-    """A shipped method by its name, or the user's own."""
+    """A shipped method by its name, or the user's own: an object, or a script FILE.py that defines `method`."""
+    if isinstance(method, str) and method.lower().endswith(".py"):
+        if not Path(method).is_file():
+            raise InputError(f"cannot read the method {method}: there is no such file")
+        if isinstance(own := runpy.run_path(method).get("method", ""), str):
+            raise InputError(f"{method} must define method = MyMethod()")
+        method = own
     if isinstance(method, str):
         return METHODS[choose("method", method, METHODS)]
     if isinstance(method, type) or not isinstance(method, Method):

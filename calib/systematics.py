@@ -46,7 +46,7 @@ def _moved_met(met: Table, shift: Array) -> Table:
     return Table.per_event(rows)
 
 
-def _with_jet_pt(simulation: Simulation, pt: Array) -> Simulation:
+def with_jet_pt(simulation: Simulation, pt: Array) -> Simulation:
     """The jets keep their order and scores, and the missing momentum takes up the change."""
     tables = dict(simulation.tables)
     jets = tables["jets"]
@@ -108,7 +108,7 @@ class JetFraction:
 
     def variations(self, simulation: Simulation, inputs: Inputs) -> Sequence[Variation]:
         labels = simulation.tables["jet_labels"]
-        if self.label not in labels.columns:
+        if not labels[self.label].any():
             return []
         own = labels.where(np.isin(labels[self.label], self.values) & (labels.local_index < self.jets)).counts
         return _up_and_down(simulation, inputs, lambda sign: 1.0 + sign * self.relative * (own > 0))
@@ -161,7 +161,7 @@ class JetEnergyScale:
     def variations(self, simulation: Simulation, inputs: Inputs) -> Sequence[Variation]:
         pt = simulation.tables["jets"]["pt"]
         signs = (1, -1) if np.any(pt * (1 + self.relative) < self.threshold) else (-1,)
-        return [Variation(sign, _with_jet_pt(simulation, pt * (1 + sign * self.relative)), inputs) for sign in signs]
+        return [Variation(sign, with_jet_pt(simulation, pt * (1 + sign * self.relative)), inputs) for sign in signs]
 
 
 @dataclass(frozen=True)
@@ -173,8 +173,10 @@ class JetEnergyResolution:
 
     def variations(self, simulation: Simulation, inputs: Inputs) -> Sequence[Variation]:
         pt, true_pt = simulation.tables["jets"]["pt"], simulation.tables["jet_labels"]["true_pt"]
+        if not true_pt.any():
+            return []
         stretched = np.maximum(pt + self.relative * (pt - true_pt) * (true_pt > 0), 0.0)
-        return [Variation(1, _with_jet_pt(simulation, stretched), inputs)]
+        return [Variation(1, with_jet_pt(simulation, stretched), inputs)]
 
 
 @dataclass(frozen=True)

@@ -1,45 +1,59 @@
-"""How far a method goes wrong when the data are not as it assumes, from weights on the simulation alone."""
+"""How far a method goes wrong when the data are not as it assumes, from the simulation alone.
+
+The simulation, varied, takes the data's place. Both sides are then the same collisions, so most noise cancels.
+"""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from tagbed.calib.histograms import without_labels
+from tagbed.calib.histograms import covariance_of, without_labels
 from tagbed.calib.judge import true_factors, true_inputs
 from tagbed.calib.measurement import Setup, scale_factors
+from tagbed.calib.samples import Simulation
+from tagbed.core.errors import InputError
 from tagbed.core.random import named_key
 from tagbed.core.tables import Array
 
-_REPLICAS = 100
 
+def bias(setup: Setup, varied: Simulation | None = None, seed: int = 1, replicas: int = 100) -> tuple[Array, Array]:
+    """Value less truth [working point, bin], and its error from a bootstrap of the shared collisions.
 
-def bias(setup: Setup, factors: Array | None = None, seed: int = 1) -> tuple[Array, Array]:
-    """Value less truth [working point, bin], with the simulation times these event weights in the data's place.
-
-    Both sides are the same events, so the noise is only that of the weights. Its error, from a bootstrap, comes second.
+    Without `varied`, it is the method's bias on the simulation itself. With it, it is the further bias.
     """
-    method, histograms, weights = setup.method, setup.mc, setup.mc_weights(1.0)
-    moved = weights if factors is None else weights * factors[histograms.events]
+    method, nominal = setup.method, setup.simulation
+    if varied is not None and not np.array_equal(varied.collision, nominal.collision):
+        raise InputError("a varied simulation must show the same collisions as the nominal one")
+    histograms = setup.mc if varied is None or varied.tables is nominal.tables else setup.fill_labelled(varied)
 
-    def difference(counts: Array | float) -> Array:
-        data, mc = histograms.counts(counts * moved), histograms.counts(counts * weights)
-        value = scale_factors(method, without_labels(data), mc, true_inputs(method, data, mc))
-        return np.asarray(value - true_factors(method, data, mc, method.flavour))
+    def difference(counts: Array) -> Array:
+        mc = setup.mc.counts((counts * nominal.weight)[setup.mc.events])
+        sides = [mc] if varied is None else [mc, histograms.counts((counts * varied.weight)[histograms.events])]
+        found = [
+            scale_factors(method, without_labels(data), mc, true_inputs(method, data, mc))
+            - true_factors(method, data, mc, method.flavour)
+            for data in sides
+        ]
+        return np.asarray(found[0] if varied is None else found[1] - found[0])
 
-    rng = np.random.default_rng(named_key(seed, method.name, "weak point"))
-    replicas = np.ma.masked_invalid([difference(rng.poisson(size=len(weights))) for _ in range(_REPLICAS)])
-    return difference(1.0), replicas.std(axis=0, ddof=1).filled(np.nan)
+    # Fits want counts of a natural size, and weights are in pb.
+    rng, scale = np.random.default_rng(named_key(seed, method.name, "weak point")), 1 / np.abs(nominal.weight).mean()
+    with np.errstate(invalid="ignore"):
+        value = difference(np.full(len(nominal.weight), scale))
+        draws = [difference(scale * rng.poisson(size=len(nominal.weight))).ravel() for _ in range(replicas)]
+        return value, np.sqrt(covariance_of(draws).diagonal()).reshape(value.shape)
 
 
-def generator_weights(setup: Setup, *names: str) -> dict[str, Array]:
-    return {name: setup.simulation.tables["variations"][name] for name in names}
+def generator_weights(setup: Setup, *names: str) -> dict[str, Simulation]:
+    """The simulation under each of these columns of its variations."""
+    return {name: setup.simulation.reweighted(setup.simulation.tables["variations"][name]) for name in names}
 
 
-def bias_figures(setup: Setup, variations: Mapping[str, Array | None], seed: int = 1) -> dict[str, float]:
+def bias_figures(setup: Setup, variations: Mapping[str, Simulation | None], seed: int = 1) -> dict[str, float]:
     """The inclusive bias and its error at each working point, by name."""
     return {
-        f"bias_{setup.method.name}_{point}_{variation}{suffix}": float(value)
-        for variation, factors in variations.items()
-        for suffix, values in zip(("", "_error"), bias(setup, factors, seed), strict=True)
+        f"bias_{setup.method.name}_{point}_{name}{suffix}": float(value)
+        for name, varied in variations.items()
+        for suffix, values in zip(("", "_error"), bias(setup, varied, seed), strict=True)
         for point, value in zip(setup.tagger.working_points, values[:, -1], strict=True)
     }

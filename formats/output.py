@@ -7,12 +7,14 @@ from uuid import uuid4
 
 from tagbed.core.errors import InputError
 
+_UNFINISHED = ".unfinished"  # marks a folder whose files may be of two runs, and so may be written again
+
 
 def check_output(path: Path, force: bool, inputs: Iterable[Path] = ()) -> None:
     """Refuse, before any work is done, a file or a folder with contents that would be overwritten."""
     if any(path.resolve() == source.resolve() for source in inputs):
         raise InputError(f"{path} is both input and output")
-    if not force and (any(path.iterdir()) if path.is_dir() else path.exists()):
+    if not force and (any(path.iterdir()) and not (path / _UNFINISHED).exists() if path.is_dir() else path.exists()):
         raise InputError(f"{path} exists: choose another output, or overwrite it with --force")
 
 
@@ -32,3 +34,14 @@ def whole_file(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def whole_folder(path: Path) -> Iterator[None]:
+    """Marks the folder as unfinished until the block succeeds."""
+    with whole_file(path / _UNFINISHED):
+        pass
+    yield
+    for left_by_a_kill in path.glob(".*.????????.partial"):
+        left_by_a_kill.unlink()
+    (path / _UNFINISHED).unlink()

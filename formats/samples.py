@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ _COMPRESSION = hdf5plugin.Blosc2(cname="zstd", clevel=1, filters=hdf5plugin.Blos
 _CHUNK_ROWS = 1 << 16
 # A write costs about 0.2 ms a column whatever its size, so small batches wait until they fill this many bytes.
 _BUFFER_BYTES = 1 << 24
+_PIECE_BYTES = 1 << 24  # that are read at a time
 
 
 class UnreadableFileError(InputError):
@@ -105,11 +106,21 @@ def write_sample(path: Path, description: Mapping[str, Any]) -> Iterator[SampleW
         file.attrs.update({_VERSION_KEY: FORMAT_VERSION, "description": json.dumps(writer.description)})
 
 
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, KeyError, RuntimeError, ValueError, AttributeError) as error:
+        raise UnreadableFileError(f"{path} is damaged or not a sample file: {' '.join(str(error).split())}") from None
+
+
 class SampleReader:
     """An open sample file."""
 
-    def __init__(self, file: h5py.File) -> None:
-        self._file = file
+    def __init__(self, file: h5py.File, path: Path) -> None:
+        self._file, self._path = file, path
         self.description: dict[str, Any] = json.loads(file.attrs["description"])
         self.tables: tuple[str, ...] = tuple(file["tables"])
         self.n_events: int = len(file["offsets"][self.tables[0]]) - 1
@@ -118,12 +129,21 @@ class SampleReader:
         """These tables, or all, for the events [start:stop], with the weights raw."""
         start, stop, _ = slice(start, stop).indices(self.n_events)
         names = self.tables if tables is None else [choose("table", name, self.tables) for name in tables]
-        return {name: self._read_table(name, start, max(start, stop)) for name in names}
+        with _reading(self._path):
+            return {name: self._read_table(name, start, max(start, stop)) for name in names}
+
+    def batches(self, tables: Sequence[str]) -> Iterator[Batch]:
+        """Those tables, in pieces of about the same size in memory."""
+        with _reading(self._path):
+            size = sum(column.nbytes for name in tables for column in self._file["tables"][name].values())
+        events = max(1, self.n_events * _PIECE_BYTES // max(size, 1))
+        return (self.read(tables, start, start + events) for start in range(0, self.n_events, events))
 
     def weight_factor(self) -> float:
         """What turns this file's raw weights into pb."""
-        events = self._file["tables/events"]
-        return weight_factor(events["weight"][:], events["trials"][:], self.description.get("cross_section"))
+        with _reading(self._path):
+            events = self._file["tables/events"]
+            return weight_factor(events["weight"][:], events["trials"][:], self.description.get("cross_section"))
 
     def _read_table(self, name: str, start: int, stop: int) -> Table:
         offsets = self._file["offsets"][name][start : stop + 1]
@@ -135,25 +155,30 @@ class SampleReader:
         return Table(rows, offsets - offsets[0])
 
 
+def is_sample(path: Path) -> bool:
+    """Whether a file says that it is one, of any format version."""
+    with suppress(OSError), h5py.File(path, "r", locking=False) as file:
+        return _VERSION_KEY in file.attrs
+    return False
+
+
 @contextmanager
 def open_sample(path: Path) -> Iterator[SampleReader]:
     """A reader. UnreadableFileError is raised here or by a read inside the block."""
     if not path.is_file():
         raise UnreadableFileError(f"cannot read {path}: no such file")
-    try:
-        with h5py.File(path, "r", locking=False, rdcc_nbytes=0) as file:
-            version = file.attrs.get(_VERSION_KEY)
-            if version is None:
+    with _reading(path):
+        file = h5py.File(path, "r", locking=False, rdcc_nbytes=0)
+    with file:
+        with _reading(path):
+            if (version := file.attrs.get(_VERSION_KEY)) is None:
                 raise UnreadableFileError(f"{path} is not a tagbed sample file")
             if version > FORMAT_VERSION:
                 raise UnreadableFileError(
                     f"{path} has sample format {version}; this tagbed reads up to {FORMAT_VERSION}"
                 )
-            yield SampleReader(file)
-    except InputError:
-        raise
-    except (OSError, KeyError, RuntimeError, ValueError, AttributeError) as error:
-        raise UnreadableFileError(f"{path} is damaged or not a sample file: {' '.join(str(error).split())}") from None
+            reader = SampleReader(file, path)
+        yield reader
 
 
 def weight_factor(weights: Array, trials: Array, cross_section: float | None = None) -> float:

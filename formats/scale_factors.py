@@ -104,7 +104,18 @@ class Map:
     value: Array
 
 
-Correction = Factors | Shapes | Map
+@dataclass(frozen=True)
+class ScoreMap:
+    """One flavour's scores are moved from the `sources` [pT bin, knot] to the `targets` [knot], linearly between."""
+
+    tagger: str
+    flavour: int
+    pt_edges: tuple[float, ...]
+    sources: Array
+    targets: Array
+
+
+Correction = Factors | Shapes | Map | ScoreMap
 
 
 def _up_and_down(ups: Mapping[str, Array]) -> dict[str, Array]:
@@ -181,6 +192,30 @@ def _map(table: Map) -> schema.Correction:
     return _correction(f"{table.tagger}_{table.name}", table.description, "working_point flavor abseta pt", data)
 
 
+def _score_map(moved: ScoreMap) -> schema.Correction:
+    def line(offset: float, slope: float) -> schema.Formula:
+        fields = {"expression": "[0]+[1]*x", "parser": "TFormula", "variables": ["discriminant"]}
+        return schema.Formula.model_validate(fields | {"nodetype": "formula", "parameters": [offset, slope]})
+
+    def by_score(sources: Array) -> schema.Binning:
+        slopes = np.diff(moved.targets) / np.diff(sources)
+        lines = [line(*own) for own in zip(moved.targets[:-1] - slopes * sources[:-1], slopes, strict=True)]
+        return schema.Binning(
+            nodetype="binning", input="discriminant", edges=sources.tolist(), content=[*lines], flow=line(0, 1)
+        )
+
+    by_pt = schema.Binning(
+        nodetype="binning", input="pt", edges=[*moved.pt_edges], content=[*map(by_score, moved.sources)], flow="clamp"
+    )
+    return _correction(
+        f"{moved.tagger}_transport_map",
+        "The score that a simulated jet should have. Other flavours, and untaggable jets, keep theirs.",
+        "flavor pt discriminant",
+        _category("flavor", _CSV_FLAVOURS, lambda flavour: by_pt if flavour == moved.flavour else line(0, 1)),
+        output="discriminant",
+    )
+
+
 def _by_name(corrections: Sequence[Correction]) -> list[list[Factors]]:
     """The fixed-point factors that make up each correction. Of two for one flavour, the later counts."""
     latest = {(c.tagger, c.name, c.flavour): c for c in corrections if isinstance(c, Factors)}
@@ -189,7 +224,7 @@ def _by_name(corrections: Sequence[Correction]) -> list[list[Factors]]:
 
 def write_scale_factors(path: Path, corrections: Sequence[Correction], description: str) -> None:
     """Write TAGGER_NAME for factors and maps, TAGGER_shape for shapes, and TAGGER_wp_values for each tagger."""
-    cuts = {c.tagger: c.working_points for c in corrections if not isinstance(c, Shapes)}
+    cuts = {c.tagger: c.working_points for c in corrections if isinstance(c, Factors | Map)}
     listed = [
         *(
             _correction(
@@ -204,6 +239,7 @@ def write_scale_factors(path: Path, corrections: Sequence[Correction], descripti
         *map(_fixed_point, _by_name(corrections)),
         *(_shape(shapes) for shapes in corrections if isinstance(shapes, Shapes)),
         *(_map(table) for table in corrections if isinstance(table, Map)),
+        *(_score_map(moved) for moved in corrections if isinstance(moved, ScoreMap)),
     ]
     contents = schema.CorrectionSet(schema_version=2, description=description, corrections=listed)
     with whole_file(path) as temporary:

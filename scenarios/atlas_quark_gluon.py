@@ -26,7 +26,9 @@ def figures(method: MatrixMethod, samples: Samples, seed: int) -> Iterator[tuple
     jets, setup = simulation.tables["jets"], Setup(method, simulation, tagger)
     gluons = jets.where((labelling("gluon").of_jets(simulation) == class_of("gluon")) & (jets.local_index < 2)).counts
     plain = Setup(changed(method, weights_from=None), simulation, tagger)
-    biases = weak_points.bias_figures(setup, {"reweighted": None, "more_gluons": MORE_GLUONS**gluons}, seed)
+    biases = weak_points.bias_figures(
+        setup, {"reweighted": None, "more_gluons": simulation.reweighted(MORE_GLUONS**gluons)}, seed
+    )
     for name, value in (biases | weak_points.bias_figures(plain, {"not_reweighted": None}, seed)).items():
         yield name.replace(method.name, f"{tagger.name}_{method.flavour}"), value
     if other := simulation.alternatives.get("hadronisation"):

@@ -39,7 +39,7 @@ def weak_figures(samples: Samples) -> Iterator[tuple[str, float]]:
     for factor in System8.scaled:
         methods = (System8(), changed(System8(), scaled=System8.scaled | {factor: 1.01}))
         right, wrong = (
-            weak_points.bias(Setup(method, simulation, tagger))[0][medium(tagger), -1] for method in methods
+            weak_points.bias(Setup(method, simulation, tagger), replicas=2)[0][medium(tagger), -1] for method in methods
         )
         yield f"bias_system8_{factor}_1_percent_high", float(wrong - right)
     for name, with_muon in (("with_muon", True), ("without_muon", False)):

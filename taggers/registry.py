@@ -219,3 +219,17 @@ def target_of(name: str) -> tuple[str, ...]:
     if "cvsb" in name:
         return "c", "b"
     return ("c", "light", "b") if "cvsl" in name or name.startswith("charm_") else ("b", "light", "c")
+
+
+def collection_of(name: str, otherwise: str) -> tuple[str, str]:
+    """A shipped tagger's stored name and its jets. Any other name stays, and has the collection given."""
+    try:
+        output, suffix, _ = _parts(name)
+    except InputError:
+        return name, otherwise
+    return name.lower(), "fat_jets" if output == "double_b" else _COLLECTIONS.get(suffix, "jets")
+
+
+def uses_soft_muons(name: str) -> bool:
+    """Whether a shipped tagger of this name does."""
+    return any(name.startswith(own) and score.algorithm in _WITH_MUONS for own, score in _SCORES.items())

@@ -32,7 +32,7 @@ DOUBLE_B_INPUTS = {
     "z": Z,
 }
 
-_JP_SOURCE = systematics.Reselected("jp_calibration", ({"jp": RECALIBRATED_JP},))
+_JP_SOURCE = lifetime.OtherJP("jp_calibration", ({"jp": RECALIBRATED_JP},))
 
 
 def _recipe(process: str, prescaled: dict[tuple[int, int], float], standard: float, **generator: float) -> Recipe:
@@ -69,7 +69,7 @@ def _subjet_muons(tables: Batch, subjets: Table, pt_min: float, cone: float) -> 
 class SubjetNegativeTag(negative_tag.NegativeTag):
     name = "subjet_negative_tag"
     description = "light-subjet mistag rate from negative tags (CMS)"
-    collection = "subjets"
+    collection, columns = "subjets", ("subjets.fat_jet", "fat_jets.soft_drop_mass")
     axis = Axis("pt", (JET_PT, 80.0, 160.0, 300.0, 1000.0))
     recipe = replace(
         _recipe("dijet", {(300, 500): 1.0, (500, 1000): 0.8}, 5.0),
@@ -84,7 +84,7 @@ class SubjetNegativeTag(negative_tag.NegativeTag):
 
 
 class _OnBoostedJets(lifetime.LifeTime):
-    jp, muon_pt = "jp", 7.0
+    jp, muon_pt, columns = "jp", 7.0, ("subjets.fat_jet",)
 
     @property
     def bin_weights(self) -> Array:

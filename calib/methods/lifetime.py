@@ -21,7 +21,7 @@ from tagbed.calib.method import RECALIBRATED_JP, Scorer, Selection, in_intervals
 from tagbed.calib.methods import muon_jets
 from tagbed.calib.methods.muon_jets import OnMuonJets
 from tagbed.calib.samples import BOTTOM, CHARM, LIGHT, Simulation
-from tagbed.calib.systematics import Inputs, Source
+from tagbed.calib.systematics import Inputs, Source, Variation
 from tagbed.core.tables import Array, Batch
 
 _LEVELS = (0.15, 0.3, 0.45, 0.6, 0.72, 0.85)  # the share of the simulated jets with a JP value below each edge
@@ -37,10 +37,18 @@ SOURCES: Sequence[Source] = (
 )
 
 
+class OtherJP(systematics.Reselected):
+    """JP with the other calibration. It is absent where the samples bring a single one."""
+
+    def variations(self, simulation: Simulation, inputs: Inputs) -> Sequence[Variation]:
+        single = simulation.helper("jp").name == simulation.helper(RECALIBRATED_JP).name
+        return [] if single else super().variations(simulation, inputs)
+
+
 class LifeTime(OnMuonJets):
     name = "lifetime"
     description = "b-jet efficiency from a fit of JP in jets with a muon, before and after the tag (CMS)"
-    sources: Sequence[Source] = (*SOURCES, systematics.Reselected("jp_calibration", ({"jp": "jp"},)))
+    sources: Sequence[Source] = (*SOURCES, OtherJP("jp_calibration", ({"jp": "jp"},)))
     # Lost tracks make b jets look like others to JP, which no calibration of the resolution undoes.
     breaking = {"conditions.track_loss": 0.4}
 

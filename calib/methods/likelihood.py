@@ -45,7 +45,7 @@ def _in_z_window(events: Events) -> Array:
     return np.asarray(~events.e_mu & (mass > _Z_WINDOW[0]) & (mass < _Z_WINDOW[1]))
 
 
-def _top_like(events: Events) -> Events:
+def top_like(events: Events) -> Events:
     """Table 2 without the charges and the BDT."""
     same_flavour = (events.met > _MET) & (events.dilepton_mass > _LEAST_MASS) & ~_in_z_window(events)
     return events.where(events.e_mu | same_flavour)
@@ -54,7 +54,7 @@ def _top_like(events: Events) -> Events:
 def _control_regions(events: Events) -> Entries:
     """Table 4, as [channel: e mu or same flavour, region: ttbar or Z]."""
     events = events.where(events.opposite_sign)
-    top, z = _top_like(events), events.where(_in_z_window(events))
+    top, z = top_like(events), events.where(_in_z_window(events))
     members = [top.index[top.e_mu], z.index, top.index[~top.e_mu], z.index[z.met > _MET]]
     cell = np.divmod(np.repeat(np.arange(4), [len(part) for part in members]), 2)
     return Entries((2, 2), cell, np.concatenate(members), ())
@@ -123,7 +123,7 @@ class CombinatorialLikelihood(CountsProbes):
     bdt_efficiency = 0.8  # for events with two b jets
 
     def selection(self, simulation: Simulation, tagger: Scorer) -> Selection:
-        events = _top_like(atlas.dileptons(simulation.tables))
+        events = top_like(atlas.dileptons(simulation.tables))
         bdts = {
             n: atlas.EventBDT.train(
                 atlas.likelihood_inputs,
@@ -143,7 +143,7 @@ class CombinatorialLikelihood(CountsProbes):
         for n, bdt in bdts.items():
             events = leptons.with_jets(n, atlas.threshold(self.axis))
             entries[f"control_{n}"] = _control_regions(events)
-            events = bdt.passing(_top_like(events))
+            events = bdt.passing(top_like(events))
             rows = np.take_along_axis(events.jets, np.argsort(bins[events.jets], axis=1, kind="stable"), axis=1)
             sets = _bin_sets(n_bins, n)
             bin_set = np.searchsorted(*(np.ravel_multi_index(tuple(k.T), (n_bins,) * n) for k in (sets, bins[rows])))

@@ -47,6 +47,7 @@ class PtRel(OnMuonJets):
     # Other b templates, and twice the c jets whose muons they must be told from.
     breaking = {"generator.bowler_bottom": 3.0, "generator.c_semileptonic": 2.0}
 
+    columns = ("jets.n_track",)
     corrects_b = corrects_others = True
 
     def selection(self, simulation: Simulation, tagger: Scorer) -> Selection:

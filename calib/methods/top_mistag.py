@@ -43,7 +43,7 @@ class TopMistag(CountsProbes):
     name = "top_mistag"
     description = "top-jet mistag rate of the double-b tagger, in ttbar events with a muon (CMS)"
     flavour = "top"
-    collection = "fat_jets"
+    collection, columns = "fat_jets", ("jets.pruned_mass", "jets.tau_1", "jets.tau_2")
     inputs = ()
     axis = Axis("pt", (250.0, 350.0, 2000.0))
     sources = (

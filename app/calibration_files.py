@@ -1,0 +1,198 @@
+"""The files of `tagbed calibrate`, tagbed's or anyone's, as data and simulation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tagbed.calib.samples import SMALL_JETS, Data, Simulation, observable
+from tagbed.core.errors import InputError
+from tagbed.core.schema.collections import as_jets, table_name
+from tagbed.core.schema.collision import EVENTS
+from tagbed.core.tables import Array, Batch, Table, concatenate
+from tagbed.exports import run_number
+from tagbed.formats.foreign import ColumnMap, Needs, read_events
+from tagbed.formats.samples import SampleReader, is_sample, open_sample
+from tagbed.production import scores, tagger_tables
+from tagbed.taggers.registry import find_tagger, shipped_points
+
+_EQUAL = 0.98  # the effective share of its events from which a sample counts as unweighted
+_SAME_LUMINOSITY = 0.2  # how far that of two files of pseudo-data may differ
+_PRIMES = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
+
+
+@dataclass(frozen=True)
+class File:
+    path: Path
+    tables: Batch  # with the tagger's collection as "jets"
+    weight: Array  # raw
+    identity: Array  # of each event that has a jet
+    process: str
+    group: str  # files of one group are parts of one sample
+    cross_section: float | None
+    sum_of_weights: float
+    working_points: Mapping[str, Mapping[str, float]]  # of the scores that a shipped tagger made
+
+
+def _identity(events: Mapping[str, Array], jets: Table) -> Array:
+    """By run and event number. Simulation has one run for all samples, so there the jets' pT must agree as well."""
+    none = np.zeros(jets.n_events, np.uint64)
+    run, block, number = (events.get(name, none).astype(np.uint64) for name in ("run", "block", "number"))
+    total = np.bincount(jets.event_index, jets["pt"], jets.n_events).view(np.uint64)
+    numbered = (run > 1) & ("number" in events)
+    return np.asarray(
+        (np.c_[np.where(numbered, run, total), np.maximum(block, 1), number] * _PRIMES).sum(axis=1)[jets.counts > 0]
+    )
+
+
+def _scores(
+    file: SampleReader, path: Path, collection: str, needs: Needs
+) -> tuple[Table, dict[str, Mapping[str, float]]]:
+    """Those that are stored, or else from the stored tracks."""
+    card, name = file.description["settings"]["detector"]["base"], table_name(collection, "scores")
+    stored, columns, points = file.read([name])[name] if name in file.tables else None, {}, {}
+    for own in needs.scores[collection]:
+        if stored is not None and own in stored.columns:
+            columns[own], points[own] = stored[own], shipped_points(own, card, file.description["taggers"].get(own))
+            continue
+        tagger = find_tagger(own, card)
+        if tagger.collection != collection or not set(tagger_tables(tagger)) <= set(file.tables):
+            raise InputError(
+                f"{needs.method} needs {own} for {collection}: make {path} with it among --taggers, or with --keep jet_tracks"
+            )
+        columns[own] = np.concatenate(
+            [scores([tagger], part)[tagger.name] for part in file.batches(tagger_tables(tagger))]
+        )
+        points[own] = tagger.working_points
+    return Table.from_columns(columns, file.read([collection])[collection].offsets), points
+
+
+def _own_file(path: Path, needs: Needs) -> tuple[Batch, dict[str, Array], dict[str, Any]]:
+    with open_sample(path) as file:
+        if missing := [name for name in needs.tables if name not in file.tables]:
+            raise InputError(f"{needs.method} needs {missing[0]}: make {path} with --keep {missing[0]}")
+        further = (
+            "events",
+            "crossing",
+            "crossing_labels",
+            "variations",
+            "trigger",
+            *(table_name(own, "jet_labels") for own in needs.scores),
+        )
+        tables, points = file.read([*needs.tables, *(name for name in further if name in file.tables)]), {}
+        for collection in needs.scores:
+            tables[table_name(collection, "scores")], own = _scores(file, path, collection, needs)
+            points |= own
+        events, description = tables["events"], file.description
+        weight = events["weight"] * file.weight_factor() * len(events)
+        totals = {"process": description["source"], "cross_section": float(weight.mean()), "points": points}
+        totals["group"] = str(
+            (description.get("source_key") or description["source"], description["settings"]["generator"])
+        )
+        return (
+            tables,
+            {"run": np.full(len(events), run_number(description)), "number": events["number"], "weight": weight},
+            totals,
+        )
+
+
+def read_file(path: Path, mapping: ColumnMap, needs: Needs, collection: str, labelled: bool) -> File:
+    if is_sample(path):
+        tables, events, totals = _own_file(path, needs)
+    else:
+        tables, found = read_events(path, mapping, needs, labelled)
+        events, totals = {name: tables["events"][name] for name in tables["events"].columns}, dict(found)
+    entry = next((own for own in mapping.samples if path.resolve().match(own.files)), None) if labelled else None
+    if entry is not None:
+        totals |= {"process": entry.process, "group": entry.files} | {
+            key: value for key, value in entry if value and key == "cross_section"
+        }
+    if collection != "jets" and "scores" in tables:
+        tables |= {name: tables[own] for name, own in SMALL_JETS.items()}
+    tables = as_jets(tables, collection)
+    weight = events.get("weight", np.ones(tables["jets"].n_events)).astype(float)
+    total = totals.get("sum_of_weights", weight.sum())
+    if entry is not None and entry.sum_of_weights:
+        total = -entry.sum_of_weights  # of the whole group
+    process = totals.get("process", path.stem)
+    identity = _identity(events, tables["jets"])
+    return File(
+        path,
+        tables,
+        weight,
+        identity,
+        process,
+        totals.get("group", process),
+        totals.get("cross_section"),
+        total,
+        totals.get("points", {}),
+    )
+
+
+def check_distinct(files: Sequence[File]) -> None:
+    for i, first in enumerate(files):
+        for second in files[:i]:
+            if shared := len(np.intersect1d(first.identity, second.identity)):
+                raise InputError(
+                    f"{second.path} and {first.path} share {shared} collisions: they have the same run and event numbers, or one seed and role"
+                )
+
+
+def _common(files: Sequence[File]) -> list[Batch]:
+    """Without the tables that only some files have. A variation that a file lacks is harmless."""
+    shared = set.intersection(*(set(file.tables) for file in files)) | {"variations"}
+    return [{name: table for name, table in file.tables.items() if name in shared} for file in files]
+
+
+def as_data(files: Sequence[File], luminosity: float | None) -> Data:
+    """`luminosity` is in 1/pb. Without it, files that know their cross section give theirs."""
+    for file in files:
+        if file.weight.sum() ** 2 < _EQUAL * len(file.weight) * (file.weight @ file.weight):
+            raise InputError(f"data are unweighted, but the events of {file.path} have unequal weights")
+    if luminosity is None:
+        if unknown := [file.path for file in files if not file.cross_section]:
+            raise InputError(f"give the luminosity of {unknown[0]} in 1/fb, with --luminosity or in the map")
+        groups = {
+            file.group: sum(len(f.weight) / (f.cross_section or 1) for f in files if f.group == file.group)
+            for file in files
+        }
+        if (low := min(groups.values())) < (1 - _SAME_LUMINOSITY) * (luminosity := max(groups.values())):
+            raise InputError(
+                f"the processes of the data have luminosities from {low / 1000:.3g} to {luminosity / 1000:.3g}/fb: mix them by cross section"
+            )
+        luminosity = float(np.mean(list(groups.values())))
+    return Data(concatenate(map(observable, _common(files))), luminosity)
+
+
+def as_simulation(files: Sequence[File], kinds: Sequence[str], method: str) -> Simulation:
+    """With the signal first: the process whose name starts as the recipe's first does, or else the first that is no background."""
+    stem = kinds[0].partition("_")[0]
+    ranked = sorted(
+        files,
+        key=lambda file: (
+            file.process != kinds[0],
+            file.process in kinds[1:],
+            not file.process.lower().startswith(stem),
+        ),
+    )
+    if ranked[0].process in kinds[1:]:
+        raise InputError(f"{method} needs simulated {kinds[0]}, and {ranked[0].process} is only a background of it")
+    batches = {}
+    for number, (file, tables) in enumerate(zip(ranked, _common(ranked), strict=True)):
+        group = [own for own in files if own.group == file.group]
+        if not all(own.cross_section for own in group):
+            raise InputError(f"give the cross section of {file.path} in the map, under [[samples]]")
+        total = -file.sum_of_weights if file.sum_of_weights < 0 else sum(own.sum_of_weights for own in group)
+        if not total > 0:
+            raise InputError(f"the weights of {file.path} do not have a positive sum")
+        events = np.zeros(len(file.weight), EVENTS.dtype)
+        events["number"] = np.arange(len(events))
+        events["weight"] = (
+            file.weight
+            * np.average([own.cross_section for own in group], weights=[len(own.weight) + 1e-9 for own in group])
+            / total
+        )
+        batches[f"{file.process.replace(' ', '_')} {number}"] = tables | {"events": Table.per_event(events)}
+    return Simulation.mix(batches, 0, "mc")

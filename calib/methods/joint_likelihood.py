@@ -1,0 +1,131 @@
+"""The dilepton likelihood with fitted flavour fractions (the idea of ATLAS, EPJC 79 (2019) 970).
+
+Each of an event's two jets is paired with a lepton. Top decay limits the mass m of a b jet's pair, and not that of
+another jet's. With a jet's pT bin k and its interval s between the working points, the expected events are
+
+    N(k_1, k_2) sum over flavours of  MC(f_1, f_2, m_1, m_2, k_1, k_2) prod_i lambda(f_i, k_i) P(s_i | f_i, k_i),
+
+where lambda is 1 for b jets. N, lambda and P(s | b, k) are fitted. The assumptions: the simulation knows each
+flavour's distribution of m, and given their flavours and bins the jets are tagged independently.
+"""
+
+from functools import cache, partial
+
+import numpy as np
+
+from tagbed.calib import systematics
+from tagbed.calib.fit.likelihood import Likelihood, free_parameters
+from tagbed.calib.fit.minimise import fitted_values
+from tagbed.calib.histograms import Counts, Entries
+from tagbed.calib.method import (
+    CountsProbes,
+    Scorer,
+    Selection,
+    in_intervals,
+    score_interval,
+    share,
+    tagged,
+    tagged_non_b,
+    with_inclusive,
+)
+from tagbed.calib.methods import atlas, recipes
+from tagbed.calib.methods.likelihood import top_like
+from tagbed.calib.samples import BOTTOM, Simulation
+from tagbed.calib.systematics import Inputs
+from tagbed.core.tables import Array, Batch
+
+_MASS_EDGES = (110.0, 160.0)  # GeV; a b jet's pair ends at 153
+_N_MASS, _MOST_FACTOR = len(_MASS_EDGES) + 1, 20.0
+_IS_B = np.array([[1.0, 1.0, 0.0], [0.0, 0.0, 1.0]])
+
+
+@cache
+def _factors(points: int, bins: int) -> Array:
+    """For `Likelihood.of_products`, as [k_1, k_2, masses, s_1, s_2, flavours, factor].
+
+    The parameters are, for each bin, a b jet's chance to pass each point given that it passed the one before; then
+    lambda for each bin; then N.
+    """
+    k, s, is_b, step = np.indices((bins, points + 1, 2, points))
+    of_b = np.where(step <= s, 2 * (k * points + step) + (step == s), -1)
+    jet = np.where(is_b, of_b, np.where(step == 0, 2 * (bins * points + k), -1))
+    k_1, k_2, s_1, s_2, f_1, f_2 = np.indices((bins, bins, points + 1, points + 1, 2, 2))
+    norm = 2 * (bins * (points + 1) + k_1 * bins + k_2)
+    factors = np.concatenate([jet[k_1, s_1, f_1], jet[k_2, s_2, f_2], norm[..., None]], axis=-1)
+    return factors.reshape(bins, bins, 1, points + 1, points + 1, 4, -1)
+
+
+class JointLikelihood(CountsProbes):
+    name = "joint_likelihood"
+    description = "b-jet efficiency and flavour fractions from one fit of dilepton ttbar with two jets (ATLAS, 2019)"
+    axis = atlas.PT_BINS
+    sources = (
+        *(source for source in atlas.SOURCES if source.name != atlas.FALSE_LEPTONS),
+        systematics.Absent(atlas.FALSE_LEPTONS),
+    )
+    recipe = recipes.DILEPTON
+    # The b jets' pairs get masses that the simulation has only for other jets.
+    breaking = recipes.MORE_LIGHT_JETS
+
+    def selection(self, simulation: Simulation, tagger: Scorer) -> Selection:
+        return partial(self._histograms, tagger)
+
+    def _histograms(self, tagger: Scorer, tables: Batch) -> dict[str, Entries]:
+        events, bins = (
+            top_like(atlas.dileptons(tables)).with_jets(2, atlas.threshold(self.axis)),
+            self.axis.of_jets(tables),
+        )
+        events = events.where(events.opposite_sign & (bins[events.jets] >= 0).all(axis=1))
+        straight, crossed = ((events.jet_vectors + events.lepton_vectors[:, order]).mass for order in ([0, 1], [1, 0]))
+        nearer = np.sum(straight**2, axis=1, keepdims=True) < np.sum(crossed**2, axis=1, keepdims=True)
+        masses = np.searchsorted(_MASS_EDGES, np.where(nearer, straight, crossed)) @ [_N_MASS, 1]
+        rows, n_bins, n_intervals = events.jets, len(self.axis), len(tagger.working_points) + 1
+        intervals, bins = score_interval(tables["scores"][tagger.name][rows], tagger), bins[rows]
+        shape, cell = (n_bins, n_bins, _N_MASS**2), (*bins.T, masses)
+        return {
+            "flavours": Entries(shape, cell, events.index, tuple(rows.T)),
+            "tags": Entries((*shape, n_intervals, n_intervals), (*cell, *intervals.T), events.index, ()),
+            "probes": Entries(
+                (n_intervals, n_bins), (intervals.ravel(), bins.ravel()), events.index.repeat(2), (rows.ravel(),)
+            ),
+        }
+
+    def estimate(self, data: Counts, mc: Counts, inputs: Inputs) -> Array:
+        jets = mc["probes"].sum(axis=0)
+        mistag = np.minimum.accumulate(
+            np.minimum(share(tagged_non_b(jets, inputs), jets[:BOTTOM].sum(axis=(0, 1))), 1.0)
+        )
+        points, bins = mistag.shape
+        chance = np.stack([in_intervals(mistag.T), np.ones((bins, points + 1))], axis=-1)  # 1 where a factor is fitted
+        events = np.tensordot(np.kron(_IS_B, _IS_B), mc["flavours"].sum(axis=0), 1).reshape(2, 2, bins, bins, -1)
+        nominal = np.einsum("fgklm,ksf,ltg->klmstfg", events, chance, chance).reshape(*data["tags"].shape, 4)
+
+        passed = np.vstack([jets[BOTTOM].sum(axis=0), tagged(jets[BOTTOM])])
+        steps = share(passed[1:], passed[:-1], 0.5).clip(0.05, 0.95).T.ravel()
+        norms = share(data["tags"].sum(axis=(2, 3, 4)), events.sum(axis=(0, 1, 4)), 1.0).ravel()
+        upper = np.r_[np.ones(len(steps)), np.full(bins + len(norms), _MOST_FACTOR)]
+        parameters = free_parameters(np.r_[steps, np.ones(bins), np.maximum(norms, 0.01)], 0.0, upper)
+        fitted = fitted_values(Likelihood.of_products(parameters, _factors(points, bins), nominal, data["tags"]))
+        steps, others, norms = np.split(fitted, [len(steps), len(steps) + bins])
+
+        weights = np.stack([others, np.ones(bins)])
+        pairs = np.einsum("fgklm,fk,gl,kl->fgkl", events, weights, weights, norms.reshape(bins, bins))
+        b_jets = pairs[1].sum(axis=(0, 2)) + pairs[:, 1].sum(axis=(0, 1))
+        return np.asarray(
+            with_inclusive(steps.reshape(bins, points).T.cumprod(axis=0) * b_jets) / with_inclusive(b_jets)
+        )
+
+    def expect(self, efficiency: Array, fractions: Array, jets: float) -> Counts:
+        """Independent jets, of which the b jets have the lower masses."""
+        bins, masses = len(self.axis), np.array([[0.3, 0.3, 0.4], [0.3, 0.3, 0.4], [0.7, 0.25, 0.05]])
+        jet = np.einsum("f,k,fm,fs->fkms", fractions, np.full(bins, 1 / bins), masses, in_intervals(efficiency))
+        pairs = (
+            jets
+            / 2
+            * np.einsum("fkms,glnt->fgklmnst", jet, jet).reshape(1, 9, bins, bins, _N_MASS**2, *jet.shape[-1:] * 2)
+        )
+        return {
+            "flavours": pairs.sum(axis=(-2, -1)),
+            "tags": pairs.sum(axis=1, keepdims=True),
+            "probes": jets * jet.sum(axis=2).transpose(0, 2, 1)[None],
+        }

@@ -1,0 +1,236 @@
+"""Other people's events as tagbed's tables, by a map of column names and units. docs/own_files.md describes it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from tagbed.core.errors import InputError, choose
+from tagbed.core.pairs import distances, pairs
+from tagbed.core.schema import LAYOUTS
+from tagbed.core.schema.collections import table_name
+from tagbed.core.settings import Section, flatten, read_toml
+from tagbed.core.tables import Array, Batch, Table, offsets_of
+from tagbed.core.units import GeV, MeV
+from tagbed.formats import nanoaod
+from tagbed.formats.columns import ColumnFile, open_columns
+
+_ENERGIES = {"GeV": GeV, "MeV": MeV}
+_VECTOR = ("pt", "eta", "phi", "mass")
+_HIGHEST_MEDIAN_PT = 5000.0  # GeV; above it the unit must be wrong
+_ISOLATION, _ISOLATED_PT, _OVERLAP = 0.15, 7.0, 0.4  # as in the reconstruction
+
+# What stands in for a column that a file lacks and no method insists on.
+_DEFAULTS = {"jvt": 1.0, "taggable": True}
+
+
+class Files(Section):
+    """Simulated files of one process."""
+
+    files: str = Field(description="a pattern that their paths end in, such as 'ttbar*.root'")
+    process: str
+    cross_section: PositiveFloat | None = Field(None, description="pb")
+    sum_of_weights: PositiveFloat | None = Field(None, description="before any skim; unset: that of the files")
+
+
+class ColumnMap(Section):
+    tree: str = nanoaod.TREE
+    energy_unit: Literal["GeV", "MeV"] = "GeV"
+    luminosity: PositiveFloat | None = Field(None, description="of the data, in 1/fb")
+    least_lepton_id: int = Field(3, description="for an identification that is a number, as Electron_cutBased is")
+    uses_soft_muons: bool = Field(False, description="whether the tagger looks at muons in jets")
+    columns: dict[str, str] = Field({}, description="the file's name for each of ours, such as jets.pt")
+    working_points: dict[str, dict[str, float]] = Field({}, description="by tagger, then by name")
+    samples: tuple[Files, ...] = ()
+
+    @classmethod
+    def load(cls, path: Path) -> "ColumnMap":
+        values = read_toml(path)
+        if isinstance(values.get("columns"), dict):
+            values["columns"] = flatten(values["columns"])
+        try:
+            return cls.checked(values)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a method reads. Keys are TABLE.COLUMN, with a collection's labels and scores among its own columns."""
+
+    method: str
+    tables: tuple[str, ...]  # collections, leptons and met
+    columns: tuple[str, ...]  # beside their momenta
+    scores: Mapping[str, tuple[str, ...]]  # by collection
+
+
+def known_keys() -> list[str]:
+    """All that a map may name, scores apart."""
+    tables = {name: (name, "jet_labels") for name in nanoaod.COLLECTIONS} | {
+        name: (name,) for name in (*nanoaod.LEPTONS, "met")
+    }
+    keys = [
+        f"{name}.{column.name}" for name, parts in tables.items() for part in parts for column in LAYOUTS[part].columns
+    ]
+    events = (
+        "events.run",
+        "events.block",
+        "events.number",
+        "events.weight",
+        "crossing.mean_pileup",
+        "crossing_labels.n_pileup",
+    )
+    return [*keys, *(f"{name}.id" for name in nanoaod.LEPTONS), *events]
+
+
+class _Reader:
+    def __init__(self, file: ColumnFile, mapping: ColumnMap, needs: Needs) -> None:
+        self.file, self.mapping, self.needs, self.n_events = file, mapping, needs, -1
+
+    def name(self, key: str) -> str | None:
+        """By the map; or else NanoAOD's, or that of tagbed's Parquet."""
+        table, column = key.split(".", 1)
+        if key in self.mapping.columns:
+            if self.mapping.columns[key] not in self.file.names and column not in (
+                "weight",
+                *LAYOUTS["jet_labels"].dtype.names,
+            ):  # type: ignore[misc]
+                raise InputError(
+                    f"{self.file.path} has no column {self.mapping.columns[key]!r}, which the map gives for {key}"
+                )
+            tried = [self.mapping.columns[key]]
+        else:
+            tried = [
+                nanoaod.branch(table, column),
+                key if LAYOUTS[table].extends != "events" and table != "events" else column,
+            ]
+        return next((name for name in tried if name in self.file.names), None)
+
+    def column(self, key: str, required: bool, lists: bool) -> tuple[Array, Array] | None:
+        if (name := self.name(key)) is None:
+            if required:
+                usual = self.mapping.columns.get(key) or nanoaod.branch(*key.split(".", 1))
+                raise InputError(f"{self.needs.method} needs {key}, and {self.file.path} has no column {usual!r}")
+            return None
+        values, counts = self.file.read(name)
+        if lists != (counts is not None):
+            raise InputError(
+                f"{name} in {self.file.path} must hold {'a list' if lists else 'one number'} for each event"
+            )
+        counts = np.ones(len(values), np.int64) if counts is None else counts
+        if self.n_events not in (-1, len(counts)):
+            raise InputError(f"{name} in {self.file.path} has {len(counts)} events, and other columns {self.n_events}")
+        self.n_events = len(counts)
+        return values, counts
+
+    def columns(self, table: str, wanted: Collection[str], required: Collection[str]) -> Table:
+        """Those that the file has. In padded lists, a slot without a positive pT is empty."""
+        lists, found = not LAYOUTS[table].per_event, {}
+        for column in wanted:
+            if (own := self.column(f"{table}.{column}", column in required, lists)) is not None:
+                found[column] = own
+        if not found:
+            return Table.per_event(np.zeros(self.n_events, np.dtype([])))
+        counts = next(iter(found.values()))[1]
+        if uneven := [column for column, (_, own) in found.items() if not np.array_equal(own, counts)]:
+            raise InputError(f"{table}.{uneven[0]} in {self.file.path} has lists of other lengths than {table}.pt")
+        rows = Table.from_columns({column: values for column, (values, _) in found.items()}, offsets_of(counts))
+        if lists:
+            padded = len(np.unique(counts)) == 1
+            rows = rows.where(rows["pt"] > 0) if padded or np.isfinite(rows["pt"]).all() else rows
+        if broken := [column for column in rows.columns if not np.isfinite(rows[column]).all()]:
+            raise InputError(
+                f"{self.name(f'{table}.{broken[0]}')} in {self.file.path} has a value that is not a finite number"
+            )
+        return rows
+
+    def typed(self, layout: str, found: Table) -> Table:
+        rows = np.zeros(len(found), LAYOUTS[layout].dtype)
+        for name, _, unit, _ in LAYOUTS[layout].columns:
+            values = found[name] if name in found.columns else _DEFAULTS.get(name, 0)
+            rows[name] = values * _ENERGIES[self.mapping.energy_unit] if unit == "GeV" else values
+        return Table(rows, found.offsets)
+
+    def required(self, table: str) -> list[str]:
+        return [key.split(".", 1)[1] for key in self.needs.columns if key.startswith(f"{table}.")]
+
+    def leptons(self, table: str) -> tuple[Table, bool]:
+        """And whether their isolation was decided here, in which case the jets may still include them."""
+        derived = self.name(f"{table}.isolated") is None
+        required = (*_VECTOR[:3], "charge", "isolation" if derived else "isolated")
+        found = _falling(self.columns(table, (*required, "mass", "id"), required))
+        leptons = self.typed(table, found)
+        if derived:
+            leptons.rows["isolated"] = (found["isolation"] < _ISOLATION) & (leptons["pt"] > _ISOLATED_PT)
+            if "id" in found.columns:
+                leptons.rows["isolated"] &= found["id"] >= (
+                    1 if found["id"].dtype == bool else self.mapping.least_lepton_id
+                )
+        return leptons, derived
+
+    def jets(self, collection: str, labelled: bool, leptons: Collection[Table]) -> Batch:
+        scores, labels = self.needs.scores.get(collection, ()), LAYOUTS["jet_labels"].dtype.names or ()
+        required = [*_VECTOR, *scores, *(own for own in self.required(collection) if labelled or own not in labels)]
+        optional = [*_DEFAULTS, *(("true_pt", "is_pileup", "parton_flavour") if labelled else ())]
+        found = self.columns(collection, dict.fromkeys([*required, *optional]), required)
+        if collection == "jets":
+            kept = np.ones(len(found), bool)
+            for own in leptons:
+                jet, lepton = pairs(found, own)
+                kept[jet[distances(found.rows[jet], own.rows[lepton]) < _OVERLAP]] = False
+            found = _falling(found.where(kept))
+        tables = {collection: self.typed(collection, found)}
+        if len(found) and not 1 < (median := np.median(tables[collection]["pt"])) < _HIGHEST_MEDIAN_PT:
+            raise InputError(f"the jets of {self.file.path} have a median pT of {median:.3g} GeV: check energy_unit")
+        if scores:
+            tables[table_name(collection, "scores")] = Table.from_columns(
+                {name: found[name].astype("f4") for name in scores}, found.offsets
+            )
+        if labelled:
+            own = tables[table_name(collection, "jet_labels")] = self.typed("jet_labels", found)
+            own.rows["parton_flavour"] = np.abs(own["parton_flavour"])
+            own.rows["flavour"] = np.where(np.abs(own["flavour"]) == 15, 0, own["flavour"])  # ATLAS's taus
+            if len(strange := np.setdiff1d(own["flavour"], (0, 4, 5))):
+                raise InputError(
+                    f"{self.name(f'{collection}.flavour')} in {self.file.path} holds {strange[0]}, not 0, 4, 5 or 15"
+                )
+        return tables
+
+
+def _falling(table: Table) -> Table:
+    return Table(table.rows[np.lexsort((-table["pt"], table.event_index))], table.offsets)
+
+
+def read_events(path: Path, mapping: ColumnMap, needs: Needs, labelled: bool) -> tuple[Batch, Mapping[str, Any]]:
+    """The tables that a method needs, and the file's totals. "events" has any of run, block, number and weight."""
+    scores = [f"{collection}.{name}" for collection, names in needs.scores.items() for name in names]
+    for key in mapping.columns:
+        if key.partition(".")[0] not in nanoaod.COLLECTIONS:  # which may also name any score
+            choose("column of the map", key, [*known_keys(), *scores])
+    with open_columns(path, mapping.tree) as file:
+        reader, tables, overlapping = _Reader(file, mapping, needs), {}, []
+        for name in (name for name in needs.tables if name in nanoaod.LEPTONS):
+            tables[name], derived = reader.leptons(name)
+            overlapping += [tables[name].where(tables[name]["isolated"])] * derived
+        for name in (name for name in needs.tables if name in nanoaod.COLLECTIONS):
+            tables |= reader.jets(name, labelled, overlapping)
+        if "met" in needs.tables:
+            tables["met"] = reader.typed("met", reader.columns("met", ("pt", "phi"), ("pt", "phi")))
+        pileup = {
+            name: reader.columns(name, (own,), reader.required(name))
+            for name, own in (("crossing", "mean_pileup"), ("crossing_labels", "n_pileup"))
+        }
+        tables["crossing"] = reader.typed("crossing", pileup["crossing"])
+        if labelled and all(own.columns for own in pileup.values()):
+            tables["crossing_labels"] = reader.typed("crossing_labels", pileup["crossing_labels"])
+        for prefix, table in (("Variation_", "variations"), ("variations.", "variations")) if labelled else ():
+            if names := [name for name in file.names if name.startswith(prefix)]:
+                tables[table] = Table.from_columns(
+                    {name.removeprefix(prefix): file.read(name)[0].astype("f4") for name in names}
+                )
+        weighted = ["weight"] * (labelled and "events.weight" in mapping.columns)
+        tables["events"] = reader.columns("events", ("run", "block", "number", "weight"), weighted)
+        return tables, file.totals
