@@ -10,13 +10,13 @@ run: .venv/installed
 	$(TAGBED) run quickstart --out out/quickstart --force
 
 test: .venv/installed-test
-	$(VENV_PYTHON) -m pytest
+	$(VENV_PYTHON) -m pytest --numprocesses 2 --dist loadfile
 
 validate: .venv/installed-test
 	$(VENV_PYTHON) -m pytest -m validate
 
 bench: .venv/installed-test .venv/installed-pythia
-	set -e; for script in benchmarks/chain.py benchmarks/generator.py benchmarks/fit.py benchmarks/trigger.py; do $(VENV_PYTHON) $$script; done
+	set -e; for script in chain generator fit trigger mem; do $(VENV_PYTHON) benchmarks/$$script.py; done
 
 docs: .venv/installed
 	$(VENV_PYTHON) docs/write_tables.py

@@ -28,18 +28,18 @@ def _inclusion(importance: Array, budget: float) -> Array:
     if np.count_nonzero(importance) <= budget:
         return np.asarray(1.0 * (importance > 0))
     least, total = importance[importance > 0].min(), importance.sum()
-    level = brentq(lambda own: np.minimum(importance / own, 1).sum() - budget, least, total, xtol=1e-6 * least)
+    level = brentq(lambda own: np.minimum(importance / own, 1).sum() - budget, least, 2 * total, xtol=1e-6 * least)
     return np.asarray(np.minimum(importance / level, 1.0))
 
 
-def _integrated(selected: Selected, sets: Array, integrate: Callable[..., Weights]) -> Array:
-    """ln(w_ttH / w_ttbb) as [set, variation], of one entry for each set of jets."""
+def integrated(selected: Selected, sets: Array, integrate: Callable[..., Weights]) -> Weights:
+    """The weights [set, variation] of one entry for each set of jets."""
     event, masks = sets["event"], (members(sets["tagged"]), members(sets["light"]))
     rows = np.hstack([np.argsort(~mask, axis=1, kind="stable")[:, :N_B_JETS] for mask in masks])
     used = np.arange(N_JETS) < N_B_JETS + masks[1].sum(axis=1, keepdims=True)
     jets = np.take_along_axis(selected.jets[event], rows, axis=1)
     objects = np.stack([jets["pt"] * used, jets["eta"], jets["phi"]], axis=-1)
-    weights = integrate(
+    return integrate(
         objects[:, :N_B_JETS],
         objects[:, N_B_JETS:],
         selected.leptons[event],
@@ -47,6 +47,9 @@ def _integrated(selected: Selected, sets: Array, integrate: Callable[..., Weight
         lost_quark=sets["category"] % len(THRESHOLDS) != WHOLE_W,
         variations=(np.take_along_axis(selected.pt[event, 1:], rows[:, None], axis=2), selected.met[event, 1:]),
     )
+
+
+def _log_ratio(weights: Weights) -> Array:
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.asarray(
             np.nan_to_num(np.log(weights.tth / weights.ttbb), nan=-np.inf).clip(-_LARGEST_LOG, _LARGEST_LOG)
@@ -98,7 +101,7 @@ class Discriminated:
         family = np.unique(tagged[first], return_inverse=True)[1]
         kept = rng.random(len(first))[family] < chance
         log_ratio = np.zeros(importance.shape)
-        log_ratio[kept] = _integrated(selected, entries[first[kept]], integrate)
+        log_ratio[kept] = _log_ratio(integrated(selected, entries[first[kept]], integrate))
 
         before, alive = yields(entries, weight), kept[set_of]
         entries, set_of = entries[alive], set_of[alive]

@@ -8,7 +8,7 @@ import numpy as np
 
 from tagbed.analysis.categories import CATEGORIES
 from tagbed.analysis.samples import SIGNAL, TOP_PAIRS
-from tagbed.analysis.templates import Filled
+from tagbed.analysis.templates import SHAPE, Filled
 from tagbed.calib.fit.minimise import minimise
 from tagbed.calib.fit.workspace import Model, Template, write_workspace
 from tagbed.core.executor import Executor
@@ -17,6 +17,7 @@ from tagbed.core.tables import Array
 
 _MU_RANGE = (-60.0, 100.0)  # far beyond any fit
 _LEAST_BACKGROUND = 0.05  # events; a bin that the simulation left empty is not known to be
+_LEAST_EVENTS = 11  # effective simulated ones in a bin: the 30% that table 2 gives at most
 _LEPTON = 0.02  # for each
 
 # Sizes from table 2. Where it gives a range, they are the usual ones for that process.
@@ -34,6 +35,15 @@ _RATES: Mapping[str, Mapping[str, float]] = {
 }
 
 
+def _merged(counts: Array, variances: Array) -> list[int]:
+    """Where the fit's bins of P_s/b start. From the highest down, each takes as many as make its background known."""
+    starts = [len(counts)]
+    for start in reversed(range(len(counts))):
+        if counts[start : starts[0]].sum() ** 2 > _LEAST_EVENTS * variances[start : starts[0]].sum():
+            starts.insert(0, start)
+    return [0, *starts[1:-1]]
+
+
 def workspace(
     filled: Mapping[str, Filled],
     observed: Array | None = None,
@@ -44,12 +54,19 @@ def workspace(
 ) -> dict[str, Any]:
     """Without `observed`, the data are the expected background. Without `with_weights`, P_s/b has a single bin."""
 
-    def bins(counts: Array, category: str) -> Array:
-        own = counts[CATEGORIES.index(category)]
-        return np.asarray(own.ravel() if with_weights else own.sum(axis=-1))
+    background, variance = (
+        np.sum([own.counts if power == 1 else own.errors**2 for name, own in filled.items() if name != SIGNAL], axis=0)
+        for power in (1, 2)
+    )
+    floor = np.maximum(_LEAST_BACKGROUND - background.sum(axis=-1, keepdims=True), 0.0) * (np.arange(SHAPE[2]) == 0)
+    groups = [
+        [_merged(*own) if with_weights else [0] for own in zip(*both, strict=True)]
+        for both in zip(background, variance, strict=True)
+    ]
 
-    background = np.sum([own.counts for name, own in filled.items() if name != SIGNAL], axis=0)
-    floor = np.maximum(_LEAST_BACKGROUND - background, 0.0)
+    def bins(counts: Array, category: str) -> Array:
+        k = CATEGORIES.index(category)
+        return np.concatenate([np.add.reduceat(own, starts) for own, starts in zip(counts[k], groups[k], strict=True)])
 
     def template(process: str, category: str) -> Template:
         own, added = filled[process], floor * (process == TOP_PAIRS[0])

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from tagbed.calib.axes import Axis
 from tagbed.calib.methods import recipes
 
 LUMINOSITY = 19_500.0  # 1/pb
@@ -23,13 +24,13 @@ class Process(NamedTuple):
 
 # ttbar is split by its jets from extra quarks. Those with two b jets come from the matrix element alone.
 PROCESSES = {
-    "ttH": Process("tth", {"higgs_decays": "bb"}, (5000, 2000), 6),
-    "tt+lf": Process("ttbar", {"extra_jets": "light"}, (8000, 4000), 200),
-    "tt+cc": Process("ttbar", {"extra_jets": "cc"}, (4000, 2000), 60),
-    "tt+b": Process("ttbar", {"extra_jets": "b"}, (2000, 1000), 20),
-    "tt+bb": Process("ttbb", {"extra_jets": "bb"}, (4000, 1600), 6),
-    "tt+W/Z": Process("ttv", {}, (800, 400), 30),
-    "single t": Process("single_top", {}, (500, 200), 100),
+    "ttH": Process("tth", {"higgs_decays": "bb"}, (6000, 2500), 6),
+    "tt+lf": Process("ttbar", {"extra_jets": "light"}, (10_000, 5000), 200),
+    "tt+cc": Process("ttbar", {"extra_jets": "cc"}, (5000, 2500), 60),
+    "tt+b": Process("ttbar", {"extra_jets": "b"}, (3000, 1500), 20),
+    "tt+bb": Process("ttbb", {"extra_jets": "bb"}, (6000, 3000), 6),
+    "tt+W/Z": Process("ttv", {}, (1000, 500), 30),
+    "single t": Process("single_top", {}, (1000, 400), 100),
     "W/Z+jets": Process("w_jets", {"pt_hat_min": 80.0}, (200, 300), 1000),
 }
 SIGNAL, TOP_PAIRS = "ttH", tuple(name for name in PROCESSES if name.startswith("tt+") and "/" not in name)
@@ -56,11 +57,21 @@ TRANSFER = RUN_1 | {
     "reco.jet_pt_min": TRANSFER_JET_PT,
 }
 
-# For IterativeFit on the same jets.
+# For IterativeFit on the same jets, of which it wants exactly two. So few events allow only wide pT bins.
+_TWO_JETS = {
+    f"generator.{key}": value for key, value in (_JETS | {"jets": 2, "jet_pt_min": 22.0, "jet_veto_pt": 32.0}).items()
+}
 DILEPTON = replace(
     recipes.DILEPTON,
-    processes={name: RUN_1 | dict(own) for name, own in recipes.DILEPTON.processes.items()},
-    luminosity={"quick": 0.8, "standard": 4.0, "full": 19.5},
+    processes={
+        name: {**own, **RUN_1, **_TWO_JETS} | ({"generator.pt_hat_min": 80.0} if name == "z_jets" else {})
+        for name, own in recipes.DILEPTON.processes.items()
+    },
+    luminosity={"quick": 1.2, "standard": 7.0, "full": 19.5},
     alternatives={},
     tagger="csv",
 )
+PT_BINS = {
+    size: Axis("pt", (25.0, *inner, 1000.0))
+    for size, inner in (("quick", ()), ("standard", (65.0,)), ("full", (45.0, 65.0, 100.0)))
+}

@@ -60,7 +60,8 @@ def _scores(
         tagger = find_tagger(own, card)
         if tagger.collection != collection or not set(tagger_tables(tagger)) <= set(file.tables):
             raise InputError(
-                f"{needs.method} needs {own} for {collection}: make {path} with it among --taggers, or with --keep jet_tracks"
+                f"{needs.method} needs {own} for {collection}: make {path} with it among --taggers, "
+                "or with --keep jet_tracks"
             )
         columns[own] = np.concatenate(
             [scores([tagger], part)[tagger.name] for part in file.batches(tagger_tables(tagger))]
@@ -81,7 +82,8 @@ def _own_file(path: Path, needs: Needs) -> tuple[Batch, dict[str, Array], dict[s
             "trigger",
             *(table_name(own, "jet_labels") for own in needs.scores),
         )
-        tables, points = file.read([*needs.tables, *(name for name in further if name in file.tables)]), {}
+        tables = file.read([*needs.tables, *(name for name in further if name in file.tables)])
+        points: dict[str, Any] = {}
         for collection in needs.scores:
             tables[table_name(collection, "scores")], own = _scores(file, path, collection, needs)
             points |= own
@@ -136,7 +138,8 @@ def check_distinct(files: Sequence[File]) -> None:
         for second in files[:i]:
             if shared := len(np.intersect1d(first.identity, second.identity)):
                 raise InputError(
-                    f"{second.path} and {first.path} share {shared} collisions: they have the same run and event numbers, or one seed and role"
+                    f"{second.path} and {first.path} share {shared} collisions: "
+                    "they have the same run and event numbers, or one seed and role"
                 )
 
 
@@ -160,14 +163,15 @@ def as_data(files: Sequence[File], luminosity: float | None) -> Data:
         }
         if (low := min(groups.values())) < (1 - _SAME_LUMINOSITY) * (luminosity := max(groups.values())):
             raise InputError(
-                f"the processes of the data have luminosities from {low / 1000:.3g} to {luminosity / 1000:.3g}/fb: mix them by cross section"
+                f"the processes of the data have luminosities from {low / 1000:.3g} to {luminosity / 1000:.3g}/fb: "
+                "mix them by cross section"
             )
         luminosity = float(np.mean(list(groups.values())))
     return Data(concatenate(map(observable, _common(files))), luminosity)
 
 
 def as_simulation(files: Sequence[File], kinds: Sequence[str], method: str) -> Simulation:
-    """With the signal first: the process whose name starts as the recipe's first does, or else the first that is no background."""
+    """With the signal first: a process whose name starts like the recipe's first, or else any that is no background."""
     stem = kinds[0].partition("_")[0]
     ranked = sorted(
         files,

@@ -131,9 +131,8 @@ def scale_factor(closure: Closure, working_point: str) -> Plot:
     points = axes.errorbar(measurement.axis.centres, value, stat, fmt="o", color="black", zorder=3)
     _frame(axes, measurement.axis, [value - total, value + total, truth])
     labels = ["Measured (stat.)", "Total error", "Truth"][: 2 + closure.judged]
-    axes.legend(
-        [points, band, line][: len(labels)], labels, ncols=3, loc="upper center", columnspacing=1.0, handletextpad=0.4
-    )
+    handles: list[Any] = [points, band, line]
+    axes.legend(handles[: len(labels)], labels, ncols=3, loc="upper center", columnspacing=1.0, handletextpad=0.4)
     return plot
 
 

@@ -60,7 +60,7 @@ def limits(fits: Mapping[str, Fit]) -> Plot:
         xlabel=r"95% CL limit on $\mu$",
         ylabel="",
     )
-    rows = {}
+    rows: dict[str, tuple[float, Sequence[float]]] = {}
     for name, own in fits.items():
         rows |= {name: (own.limit_observed, own.limit_expected), f"{name}, CMS": paper.RESULTS[name][1:]}
     for y, (observed, expected) in enumerate(rows.values()):

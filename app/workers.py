@@ -4,8 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from typing import Any
+
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 
 from tagbed.core.errors import InputError
 from tagbed.core.executor import Executor, Item, Outcome
@@ -15,6 +18,14 @@ Scheduler = Any  # None, a Dask scheduler's address, or a distributed.Client
 
 MAX_WORKERS = 1024
 _TASKS_AHEAD = 2  # for each worker: one running, and one ready for when it ends
+
+
+@cache
+def _prepare_numba() -> None:
+    """numba fills its tables when first used, and breaks if two threads do that at once."""
+    with global_compiler_lock:
+        cpu_target.typing_context.refresh()
+        cpu_target.target_context.refresh()
 
 
 def _in_order(submit: Callable[[Any], Any], items: Iterable[Any], workers: Callable[[], int]) -> Iterator[Any]:
@@ -46,9 +57,10 @@ class LocalExecutor:
         if self.workers == 1:
             yield from map(function, items)
             return
+        _prepare_numba()
         pool = ThreadPoolExecutor(self.workers, thread_name_prefix="tagbed")
         try:
-            yield from _in_order(partial(pool.submit, function), items, lambda: self.workers)
+            yield from _in_order(lambda item: pool.submit(function, item), items, lambda: self.workers)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
@@ -86,6 +98,7 @@ class _Opaque:
 def _on_worker(fingerprint: str, function: Callable[[Any], Outcome], wrapped: _Opaque) -> Outcome:
     if fingerprint != code_fingerprint():
         raise InputError("a worker has another version of tagbed, numba, numpy, scipy or particle than this machine")
+    _prepare_numba()
     return function(wrapped.item)
 
 

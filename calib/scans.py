@@ -77,7 +77,7 @@ class Scan:
     @classmethod
     def of(cls, setup: Setup, nominal: float, varied: Mapping[float, Simulation], quoted: float, seed: int) -> "Scan":
         found = np.array([bias(setup, own, seed, _REPLICAS) for own in varied.values()])[..., medium(setup.tagger), -1]
-        return cls(nominal, np.array(list(varied)), *found.T, quoted)
+        return cls(nominal, np.array(list(varied)), found[:, 0], found[:, 1], quoted)
 
     @property
     def line(self) -> tuple[float, float]:

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from tagbed.calib.axes import Axis
 from tagbed.calib.by_label import labelled_scores
 from tagbed.calib.classifier import quantiles
 from tagbed.calib.histograms import Counted, Counts, Histograms, propagate
@@ -23,6 +24,7 @@ from tagbed.taggers.base import UNTAGGABLE
 _B_SHARE = 0.1  # of the b jets in each interval, roughly
 _LOOSE_INTERVALS = 3  # of equal numbers of light jets, below the loosest working point
 _LIGHT_DEGREE = 3  # of the polynomial; the paper's sixth degree needs finer bins than these
+_LIGHT_PRIOR = 1.0  # wider than any real light factor's distance from 1
 _DIRECTIONS = 200
 
 
@@ -46,32 +48,34 @@ class ScoreBins:
 
 
 class _InFineBins(IterativeFit):
-    def __init__(self, tagger: Scorer) -> None:
+    def __init__(self, tagger: Scorer, axis: Axis) -> None:
         super().__init__()
-        self._tagger = tagger
+        self._tagger, self.axis = tagger, axis
 
     def selection(self, simulation: Simulation, tagger: Scorer) -> Selection:
         return partial(self.histograms, self._tagger, tagger)
 
 
 def _smoothers(errors: Array, position: Array) -> Array:
-    """For each pT bin, the matrix that fits a polynomial to the taggable intervals with these errors."""
-    roots = share(np.ones_like(errors[1:]), errors[1:]).T
-    powers = np.vander(position[1:], _LIGHT_DEGREE + 1)
+    """For each pT bin, the matrix that fits a polynomial to the taggable intervals' distances from 1.
+
+    Each interval also counts as 1 within `_LIGHT_PRIOR`, so that the curve does not run off where there are no jets.
+    """
+    weights, powers = share(np.ones_like(errors[1:]), errors[1:] ** 2).T, np.vander(position[1:], _LIGHT_DEGREE + 1)
+    normal = powers.T @ (powers * (weights[..., None] + _LIGHT_PRIOR**-2))
     matrices = np.tile(np.eye(len(position)), (errors.shape[1], 1, 1))
-    determined = np.count_nonzero(roots, axis=1) > _LIGHT_DEGREE
-    matrices[determined, 1:, 1:] = (powers @ np.linalg.pinv(powers * roots[..., None]) * roots[:, None])[determined]
+    matrices[:, 1:, 1:] = powers @ np.linalg.pinv(normal) @ powers.T * weights[:, None]
     return matrices
 
 
-def shape_factors(data: Data, simulation: Simulation, tagger: Scorer) -> Shapes:
+def shape_factors(data: Data, simulation: Simulation, tagger: Scorer, axis: Axis = IterativeFit.axis) -> Shapes:
     """The factors of b jets as measured in each bin, those of light jets smoothed, and 1 for c jets.
 
     Each flavour's factors keep its number of probes. Beside the paper's variations, "statistic" is each bin's own
     statistical error, from both samples.
     """
     bins = ScoreBins.of(tagger, simulation)
-    setup = Setup(_InFineBins(tagger), simulation, bins)
+    setup = Setup(_InFineBins(tagger, axis), simulation, bins)
     filled, weights = Histograms.fill(setup.selection(data.tables)), setup.mc_weights(data.luminosity)
     once, inputs = np.ones(len(filled.events)), setup.full_inputs({})
     seen, mc = filled.counts(once), setup.mc.counts(weights)
@@ -92,7 +96,7 @@ def shape_factors(data: Data, simulation: Simulation, tagger: Scorer) -> Shapes:
 
     def finished(factors: Array) -> Array:
         factors = factors.copy()
-        factors[LIGHT] = np.einsum("bst,tb->sb", smoothers, factors[LIGHT])
+        factors[LIGHT] = 1 + np.einsum("bst,tb->sb", smoothers, factors[LIGHT] - 1)
         factors = np.maximum(factors, 0.0)
         return np.asarray(factors * share(probes.sum(axis=1), (probes * factors).sum(axis=1), 1.0)[:, None])
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-import h5py
 import numpy as np
 from scipy.special import expit
 
 from tagbed.core.tables import Array, Batch, Table, offsets_of
 from tagbed.core.units import MeV
+from tagbed.formats.hdf5 import hdf5_output
 
 TRACK_SLOTS = 40
 FLAVOUR_LABELS = {"bjets": 5, "cjets": 4, "ujets": 0, "taujets": 15}
@@ -34,7 +34,7 @@ def _typed(dtype: str, columns: Mapping[str, Array]) -> dict[str, Array]:
 
 
 def _probabilities(scores: Table) -> dict[str, Array]:
-    """pb = expit(score) and pc = pu = 1 - pb, so that the library's discriminant is the score for any charm fraction."""
+    """pb = expit(score) and pc = pu = 1 - pb, so the library's discriminant is the score at any charm fraction."""
     return {
         f"{name}_{kind}": expit(sign * scores[name].astype(float))
         for name in scores.columns
@@ -117,7 +117,7 @@ def _tracks(batch: Batch, owner: Array, n_tracks: Array) -> Array:
 
 def write_ftag(path: Path, batches: Iterable[Batch]) -> None:
     """Each jet with its 40 tracks of the highest impact parameter significance."""
-    with h5py.File(path, "w", locking=False) as file:
+    with hdf5_output(path) as (file, check):
         for batch in batches:
             owner = batch["jets"].rows_of(batch["jet_tracks"]["jet"], batch["jet_tracks"])
             n_tracks = np.bincount(owner, minlength=len(batch["jets"]))
@@ -134,4 +134,5 @@ def write_ftag(path: Path, batches: Iterable[Batch]) -> None:
                     )
                 file[name].resize(len(file[name]) + len(rows), axis=0)
                 file[name][len(file[name]) - len(rows) :] = rows
+            check()
         file["jets"].attrs["flavour_label"] = list(FLAVOUR_LABELS)

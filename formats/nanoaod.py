@@ -1,4 +1,4 @@
-"""NanoAOD, as coffea's NanoAODSchema reads it: a tree of events, in GeV and cm. Its names are also those read by default."""
+"""NanoAOD, as coffea's NanoAODSchema reads it: a tree of events, in GeV and cm. `calibrate` expects its names."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -133,7 +133,7 @@ def write_nanoaod(path: Path, batches: Iterable[Batch], run: int) -> None:
                     },
                 )
             tree.extend(branches)
-            sums += len(weight), weight.sum(), weight @ weight
+            sums += np.array([len(weight), weight.sum(), weight @ weight])
         runs = {"run": np.array([run], "u4"), "genEventCount": sums[:1].astype("i8"), "genEventSumw": sums[1:2]}
         runs |= {"genEventSumw2": sums[2:], "crossSection": sums[1:2]}
         file.mktree("Runs", {name: own.dtype for name, own in runs.items()}).extend(runs)

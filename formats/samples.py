@@ -1,7 +1,7 @@
 """Sample files: HDF5 with one dataset for each column. docs/files.md gives the layout."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 from tagbed.core.errors import InputError, choose
 from tagbed.core.schema import LAYOUTS
 from tagbed.core.tables import Array, Batch, Table
+from tagbed.formats.hdf5 import hdf5_output
 from tagbed.formats.output import whole_file
 
 FORMAT_VERSION = 1
@@ -32,9 +33,9 @@ class UnreadableFileError(InputError):
 class SampleWriter:
     """Appends batches to an open file. `description` is stored last, so it may change until then."""
 
-    def __init__(self, file: h5py.File, description: Mapping[str, Any]) -> None:
+    def __init__(self, file: h5py.File, check: Callable[[], None], description: Mapping[str, Any]) -> None:
         self.description = dict(description)
-        self._file = file
+        self._file, self._check = file, check
         self._waiting: list[Batch] = []
         self._waiting_bytes = 0
         self._datasets: dict[str, h5py.Dataset] = {}
@@ -50,6 +51,7 @@ class SampleWriter:
         for name in self._waiting[0] if self._waiting else ():
             self._write_table(name, [batch[name] for batch in self._waiting])
         self._waiting, self._waiting_bytes = [], 0
+        self._check()
 
     def _write_table(self, name: str, parts: Sequence[Table]) -> None:
         if name not in self._rows:
@@ -97,10 +99,10 @@ def write_sample(path: Path, description: Mapping[str, Any]) -> Iterator[SampleW
     # column, is just large enough for the chunk being filled.
     with (
         whole_file(path) as temporary,
-        h5py.File(temporary, "w", libver=("v110", "v110"), locking=False, rdcc_nbytes=8 * _CHUNK_ROWS) as file,
+        hdf5_output(temporary, libver=("v110", "v110"), rdcc_nbytes=8 * _CHUNK_ROWS) as (file, check),
     ):
         file.create_group("tables", track_order=True)
-        writer = SampleWriter(file, description)
+        writer = SampleWriter(file, check, description)
         yield writer
         writer.flush()
         file.attrs.update({_VERSION_KEY: FORMAT_VERSION, "description": json.dumps(writer.description)})

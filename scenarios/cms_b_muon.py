@@ -44,8 +44,8 @@ def weak_figures(samples: Samples) -> Iterator[tuple[str, float]]:
         yield f"bias_system8_{factor}_1_percent_high", float(wrong - right)
     for name, with_muon in (("with_muon", True), ("without_muon", False)):
         sides, point = (pseudo_data.labelled, simulation), list(tagger.working_points)[medium(tagger)]
-        factor = true_factor(*sides, tagger, point, *(b_jets(side, with_muon) for side in sides))
-        yield from ((f"true_factor_{name}", factor.value), (f"true_factor_{name}_error", factor.error))
+        true = true_factor(*sides, tagger, point, *(b_jets(side, with_muon) for side in sides))
+        yield from ((f"true_factor_{name}", true.value), (f"true_factor_{name}_error", true.error))
 
 
 def run(study: Study) -> Result:

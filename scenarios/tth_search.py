@@ -18,6 +18,7 @@ from tagbed.calib.fit.inference import Fit, fit_workspace
 from tagbed.calib.fit.minimise import minimise
 from tagbed.calib.samples import Simulation
 from tagbed.calib.shapes import shape_factors
+from tagbed.core.errors import InputError
 from tagbed.core.random import Role, named_key
 from tagbed.core.tables import Array
 from tagbed.result import Check, Result, Sheet
@@ -26,10 +27,10 @@ from tagbed.transfer_fits import fitted_transfer_functions
 
 TAGGER = "csv"
 
-SHARE = {"quick": 0.14, "standard": 1.0, "full": 30.0}  # of each process's events
+SHARE = {"quick": 0.11, "standard": 1.0, "full": 30.0}  # of each process's events
 # The pseudo-data here are weighted events, and the k factors are chosen on a third set.
 ROLES: dict[Role, float] = {"mc": 1.0, "data": 0.6, "train": 0.3}
-INTEGRATIONS, PRECISION = 0.8, 0.16  # for each generated event, and of each weight
+INTEGRATIONS, PRECISION = 1.2, 0.16  # for each generated event, and of each weight
 EXPERIMENTS = {"quick": 200, "standard": 2000, "full": 2000}
 
 Events = dict[str, list[Selected]]  # by process, then by channel
@@ -134,12 +135,14 @@ def signal_and_background(fit: Fit) -> tuple[Array, Array]:
 
 
 def run(study: Study) -> Result:
+    if study.find_tagger().collection != "jets" or not {"L", "M", "T"} <= study.find_tagger().working_points.keys():
+        raise InputError("the search needs a tagger of `jets` with the working points L, M and T")
     transfer, events = fitted_transfer_functions(study), {role: selected(study, role) for role in ROLES}
     ratio = ScoreRatio.of([part for parts in events["mc"].values() for part in parts])
     mc, data, train = (discriminated(study, role, events[role], ratio, transfer) for role in ROLES)
     dilepton = study.samples(samples.DILEPTON)
     shapes, k = (
-        shape_factors(dilepton.pseudo_data.data, dilepton.simulation, dilepton.tagger),
+        shape_factors(dilepton.pseudo_data.data, dilepton.simulation, dilepton.tagger, samples.PT_BINS[study.size]),
         templates.optimised(train),
     )
 
@@ -152,8 +155,9 @@ def run(study: Study) -> Result:
     fits = {name: fit_workspace(model.workspace(filled, observed, categories=own)) for name, own in channels.items()}
     combined, (low, high) = fits["Combined"], fits["Combined"].interval()
 
-    def median_limit(**options: bool) -> float:
-        return fit_workspace(model.workspace(filled, **options)).limit_expected[2]
+    def median_limit(finite_templates: bool = True, with_weights: bool = True) -> float:
+        workspace = model.workspace(filled, finite_templates=finite_templates, with_weights=with_weights)
+        return fit_workspace(workspace).limit_expected[2]
 
     calibrated, plain = (fit_workspace(model.workspace(own, expected)) for own in (filled, uncalibrated))
     limit, blind = (median_limit(finite_templates=False, with_weights=own) for own in (True, False))

@@ -1,8 +1,11 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tagbed import cli
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -11,8 +14,10 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def sample_cache(tmp_path_factory):
-    os.environ["TAGBED_CACHE"] = str(tmp_path_factory.mktemp("samples"))
+def sample_cache(tmp_path_factory, worker_id):
+    """One for the whole run, which pytest-xdist's workers share."""
+    folder = tmp_path_factory.getbasetemp()
+    os.environ["TAGBED_CACHE"] = str((folder if worker_id == "master" else folder.parent) / "samples")
 
 
 @pytest.fixture(scope="session")
@@ -37,3 +42,17 @@ def same_bits():
             assert not differing, name
 
     return check
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command line in an empty folder, and returns its exit status and output."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(line):
+        monkeypatch.setattr(sys, "argv", ["tagbed", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, *capsys.readouterr()
+
+    return command

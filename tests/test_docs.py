@@ -18,4 +18,7 @@ def test_links_lead_somewhere_and_examples_run(page, tmp_path, monkeypatch):
     text = page.read_text(encoding="utf-8")
     assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
     for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(example, {})
+        exec(example, names := {})
+        if page.name == "own_method.md":
+            assert example.count("\n") < 80
+            names["test_my_method"]()

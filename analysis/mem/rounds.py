@@ -150,14 +150,14 @@ def draw_rounds(
         if not coupled > 0:
             continue
         _resample(couplings, rng, chosen)
-        for i, c in enumerate(chosen):
-            own = assignments[assigned[c]]
-            _legs(points, own, picks[c], not higgs_mass and uniform(rng) < 0.5, momenta[n, i])
+        for i, kept in enumerate(chosen):
+            own = assignments[assigned[kept]]
+            _legs(points, own, picks[kept], not higgs_mass and uniform(rng) < 0.5, momenta[n, i])
             for v in range(jet_pt.shape[1]):
                 factors[n, i, v] = _varied(
-                    points, own, picks[c], blocks, objects[event], jet_pt[event, v], met[event, v], response, width
+                    points, own, picks[kept], blocks, objects[event], jet_pt[event, v], met[event, v], response, width
                 )
             for v in range(jet_pt.shape[1] - 1, -1, -1):
                 ratio = factors[n, i, v] / factors[n, i, 0] if factors[n, i, 0] > 0 else 1.0 * (v == 0)
-                factors[n, i, v] = ratio * total * (coupled / guesses[c]) / (COMBINATIONS * AMPLITUDES)
+                factors[n, i, v] = ratio * total * (coupled / guesses[kept]) / (COMBINATIONS * AMPLITUDES)
     return momenta, factors

@@ -55,7 +55,7 @@ def _fit_response(quark_pt: Array, jet_pt: Array, parts: int, stored_from: float
 
     def rows(x: Array) -> Array:
         shares = np.array([expit(x[0]), expit(-x[0])] if parts == 2 else [1.0])
-        return np.c_[shares, x[1:].reshape(parts, 4) * [0.1, 1.0, 0.5, 0.05] + [1.0, 0.0, 0.0, 0.0]]
+        return np.column_stack([shares, x[1:].reshape(parts, 4) * [0.1, 1.0, 0.5, 0.05] + [1.0, 0.0, 0.0, 0.0]])
 
     def nll(x: Array) -> float:
         share, a, b, s, c = rows(x).T[..., None]
@@ -112,4 +112,4 @@ class TransferFunctions:
         rows = self.response[kind, 1 * (np.abs(eta) > _BARREL)]
         second = (rng.random(pt.shape) > rows[..., 0, 0])[..., None]
         _, a, b, s, c = np.moveaxis(np.where(second, rows[..., 1, :], rows[..., 0, :]), -1, 0)
-        return rng.normal(a * pt + b, np.sqrt(s**2 * pt + (c * pt) ** 2))
+        return np.asarray(rng.normal(a * pt + b, np.sqrt(s**2 * pt + (c * pt) ** 2)))

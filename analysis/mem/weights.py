@@ -6,7 +6,7 @@ neither it nor its error is biased by when the integration stops.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from itertools import combinations, permutations
 from typing import NamedTuple
 
@@ -48,14 +48,18 @@ class Weights(NamedTuple):
 def _assignments(kind: int, n_light: int, higgs: bool) -> tuple[Array, Array]:
     """The blocks, and the four of each assignment. `kind` is that of the second top quark's decay."""
     lights = range(N_B_JETS, N_B_JETS + n_light)
-    others = {LEPTONIC: [(N_JETS + 1, -1)], HADRONIC: [tuple(lights)], LOST_QUARK: [(jet, -1) for jet in lights]}[kind]
+    others: dict[int, list[tuple[int, ...]]] = {
+        LEPTONIC: [(N_JETS + 1, -1)],
+        HADRONIC: [tuple(lights)],
+        LOST_QUARK: [(jet, -1) for jet in lights],
+    }
     known: dict[tuple[int, tuple[int, ...]], int] = {}
     rows = []
     for first, second in permutations(range(N_B_JETS), 2):
         i, k = (jet for jet in range(N_B_JETS) if jet not in (first, second))
         pair = [(blocks.QUARK, (i, -1, -1)), (blocks.QUARK, (k, -1, -1))]
         pair = [(blocks.HIGGS, (i, k, -1)), (blocks.NOTHING, (-1, -1, -1))] if higgs else pair
-        for products in others:
+        for products in others[kind]:
             own = [(LEPTONIC, (first, N_JETS, -1)), (kind, (second, *products)), *pair]
             rows.append([known.setdefault(block, len(known)) for block in own])
     return np.array(list(known), blocks.BLOCK), np.array(rows)
@@ -207,6 +211,7 @@ def matrix_element_weights(
 
     integrator = _Integrator(transfer or TransferFunctions.shipped(), float(sqrt_s), float(higgs_mass), precision)
     found = np.zeros((len(Weights._fields), n, jet_pt.shape[1]))
-    for rows, part in zip(groups, partial(executor.map if executor else map, integrator)(tasks()), strict=True):
+    parts = executor.map(integrator, tasks()) if executor else map(integrator, tasks())
+    for rows, part in zip(groups, parts, strict=True):
         found[:, rows] = part
     return Weights(*(found[..., 0] if variations is None else found))

@@ -9,6 +9,7 @@ p_forward to p_central for simulated quark jets. The assumptions: the simulation
 weight makes both kinds of jet look as they do in the forward region.
 """
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -21,7 +22,7 @@ from tagbed.calib.method import Recipe, Scorer, Selection, in_intervals, score_i
 from tagbed.calib.methods import multijets
 from tagbed.calib.samples import Simulation
 from tagbed.calib.selections import count_in_events, triggered
-from tagbed.calib.systematics import Inputs
+from tagbed.calib.systematics import Inputs, Source
 from tagbed.core.errors import choose
 from tagbed.core.pairs import distances, pairs
 from tagbed.core.tables import Array, Batch
@@ -65,14 +66,14 @@ def _jet_pairs(tables: Batch) -> Array:
     rows = jets.offsets[:-1][passed, None] + np.arange(2)
     pt, eta = jets["pt"][rows], np.abs(jets["eta"][rows])
     kept = (pt.min(axis=1) > _JET_PT) & (pt.max(axis=1) < _BALANCE * pt.min(axis=1)) & (eta.max(axis=1) < _ETA)
-    return np.take_along_axis(rows, np.argsort(-eta, axis=1), axis=1)[kept]
+    return np.asarray(np.take_along_axis(rows, np.argsort(-eta, axis=1), axis=1)[kept])
 
 
 def _isolated(tables: Batch) -> Array:
     jets = tables["jets"]
     first, second = pairs(jets, jets)
     near = (first != second) & (distances(jets.rows[first], jets.rows[second]) < _ISOLATION)
-    return np.bincount(first[near], minlength=len(jets)) == 0
+    return ~np.isin(np.arange(len(jets)), first[near])
 
 
 def _shapes(counts: Array) -> Array:
@@ -86,7 +87,7 @@ class MatrixMethod(multijets.CountsMultijets):
     collection = "jets"
     inputs = ()
     axis = Axis("pt", (_JET_PT, 600.0, 800.0, 1000.0, 1200.0, 1500.0, 2000.0))
-    sources = (
+    sources: Sequence[Source] = (
         *map(systematics.GeneratorWeight, ("mu_r", "mu_f", "isr", "fsr", "pdf_gluon", "pdf_quark", "pdf_heavy")),
         *map(systematics.Resimulated, RECIPE.alternatives),
         systematics.JetEnergyScale(0.01, _JET_PT),

@@ -20,8 +20,8 @@ MUON_JET_TRIGGERS = ("dijet40_muon5", "dijet110_muon5", "jet300_muon5")
 
 SOURCES: Sequence[Source] = (systematics.JetEnergyScale(0.03, JET_PT), systematics.Pileup(0.05))
 
-# The share of b jets below each pT in our dilepton ttbar.
-_TOP_PAIR_SPECTRUM = {20: 0.0, 30: 0.10, 50: 0.35, 80: 0.66, 140: 0.92, 300: 0.994, 1000: 1.0}
+# The share of b jets below each pT in the simulation of `recipes.DILEPTON`, at the size standard.
+_TOP_PAIR_SPECTRUM = {20: 0.0, 30: 0.107, 50: 0.344, 80: 0.634, 140: 0.898, 300: 0.994, 1000: 1.0}
 
 
 def slices(process: str, edges: Sequence[float], **settings: Any) -> dict[str, dict[str, Any]]:

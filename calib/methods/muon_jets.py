@@ -17,19 +17,22 @@ from tagbed.core.tables import Array, Batch
 
 # For each range of pT-hat: the pb that its prescale leaves, and the share of decays that give its bb events a muon.
 _RANGES = {(30, 60): (1.6, 0.3), (60, 120): (1.6, 0.36), (120, 300): (0.5, 0.44), (300, 1000): (0.12, 0.5)}
-# A second stream of b-quark pairs, as large, stands for a trigger on the other side's jet. Without it only a tenth of
+# A second stream of b-quark pairs stands for a trigger on the other side's jet. Without it only a tenth of
 # the muon jets would have a tagged jet there.
 _SLICES = {
-    name + stream: (settings, pb)
+    name + stream: (settings, size * pb)
     for edges, (pb, share_of_bb) in _RANGES.items()
-    for stream, own in (("", {"muon_tries": 24, "muon_share": share_of_bb}), (" bb", {"bottom_pairs": True}))
+    for stream, size, own in (
+        ("", 1.0, {"muon_tries": 24, "muon_share": share_of_bb}),
+        (" bb", 1.8, {"bottom_pairs": True}),
+    )
     for name, settings in multijets.slices("dijet_muon", edges, **own).items()
 }
 
 RECIPE = Recipe(
     {name: settings for name, (settings, _) in _SLICES.items()},
     ("jets", "muons"),
-    {"quick": 1.6, "standard": 20.0, "full": 400.0},
+    {"quick": 1.1, "standard": 20.0, "full": 400.0},
     helpers=("jp", "jbp", RECALIBRATED_JP),
     prescaled={name: pb for name, (_, pb) in _SLICES.items()},
     tagger="deepcsv",

@@ -23,7 +23,7 @@ from tagbed.calib.selections import central_jets
 from tagbed.calib.systematics import Inputs
 from tagbed.core.tables import Array, Batch
 
-_PT_REL_EDGES = (0.45, 0.75, 1.05, 1.5)  # GeV
+_PT_REL_EDGES = (0.3, 0.5, 0.7, 0.9, 1.15, 1.45, 1.8, 2.3, 3.2)  # GeV
 _TRACK_EDGES = (8, 14)
 _N_PT_REL, _N_TRACK = len(_PT_REL_EDGES) + 1, len(_TRACK_EDGES) + 1
 LIGHT_TO_CHARM = "light_to_charm_ratio"

@@ -46,7 +46,7 @@ DILEPTON = Recipe(
         "diboson": _TWO,
     },
     TABLES,
-    {"quick": 0.18, "standard": 4.4, "full": 36.1},
+    {"quick": 0.18, "standard": 3.6, "full": 36.1},
     alternatives=_ALTERNATIVES,
 )
 

@@ -7,6 +7,7 @@ In ttbar with a muon, the other hemisphere's two-prong fat jet is nearly always 
 with the simulation normalised to the data. The assumption: the simulation knows the background's share and tag rate.
 """
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -29,7 +30,7 @@ from tagbed.calib.methods import cms, recipes
 from tagbed.calib.methods.boosted import FAT_JET_ETA, FAT_JET_MASS, FAT_JETS
 from tagbed.calib.samples import Simulation
 from tagbed.calib.selections import Events, central_jets, count_in_events
-from tagbed.calib.systematics import Inputs
+from tagbed.calib.systematics import Inputs, Source
 from tagbed.core.tables import Array, Batch, Table
 
 _MUON_PT, _MUON_ETA, _HEMISPHERE, _TAU_21 = 50.0, 2.1, 2 * np.pi / 3, 0.6
@@ -46,7 +47,7 @@ class TopMistag(CountsProbes):
     collection, columns = "fat_jets", ("jets.pruned_mass", "jets.tau_1", "jets.tau_2")
     inputs = ()
     axis = Axis("pt", (250.0, 350.0, 2000.0))
-    sources = (
+    sources: Sequence[Source] = (
         *(systematics.Normalisation(process, 0.3) for process in ("single_top", "w_jets")),
         systematics.GeneratorWeight("top_pt"),
     )

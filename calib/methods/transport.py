@@ -70,7 +70,7 @@ def transport_map(data: Data, simulation: Simulation, tagger: Scorer, inputs: Gi
     factors = {name: np.array([np.interp(cuts, points, column) for column in own.T]).T for name, own in given.items()}
     filled, edges = (
         Histograms.fill(setup.selection(data.tables)),
-        np.geomspace(*np.take(method.axis.edges, [0, -1]), _PT_BINS + 1),
+        np.geomspace(method.axis.edges[0], method.axis.edges[-1], _PT_BINS + 1),
     )
     if not len(filled.events):
         raise InputError("the data have no probe jets, onto whose scores the simulation could be mapped")

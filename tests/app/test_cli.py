@@ -4,21 +4,6 @@ import sys
 import pytest
 
 import tagbed
-from tagbed import cli
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command line in an empty folder, and returns its exit status and output."""
-    monkeypatch.chdir(tmp_path)
-
-    def command(line):
-        monkeypatch.setattr(sys, "argv", ["tagbed", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            cli.main()
-        return stop.value.code, *capsys.readouterr()
-
-    return command
 
 
 def test_help_loads_nothing_heavy():

@@ -40,8 +40,8 @@ def leptons(rng, events, kind):
     return {"electrons": table(ELECTRONS, none), "muons": table(MUONS, one + (kind == "z"), **first)}
 
 
-def batch(rng, events, cross_section, means=NOMINAL, fractions=(0.25, 0.05, 0.7), kind="e_mu"):
-    """Independent jets, whose pT alone hints at their flavour."""
+def batch(rng, events, cross_section, means=NOMINAL, fractions=(0.25, 0.05, 0.7), kind="e_mu", paired=False):
+    """Independent jets, whose pT alone hints at their flavour. If `paired`, b jets also lie near the leptons."""
     one, n_jets = np.ones(events, int), rng.choice([1, 2, 3], events, p=[0.1, 0.8, 0.1]) + 2 * (kind == "muon")
     flavour = rng.choice(3, n_jets.sum(), p=fractions)
     pt = (30 if kind == "muon" else 20) + rng.exponential(np.array([35, 45, 65])[flavour])
@@ -49,7 +49,7 @@ def batch(rng, events, cross_section, means=NOMINAL, fractions=(0.25, 0.05, 0.7)
     n_b = np.bincount(np.repeat(np.arange(events), n_jets), flavour == 2)
     pileup = rng.choice([15, 25, 35], events)
     met = rng.exponential({"e_mu": 80, "z": 20, "muon": 15.0 * 2**n_b}[kind], events)
-    return leptons(rng, events, kind) | {
+    tables = leptons(rng, events, kind) | {
         "events": table(EVENTS, one, number=np.arange(events), weight=cross_section / events, trials=1),
         "crossing": table(CROSSING, one, mean_pileup=pileup),
         "crossing_labels": table(CROSSING_LABELS, one, n_pileup=rng.poisson(pileup)),
@@ -59,6 +59,12 @@ def batch(rng, events, cross_section, means=NOMINAL, fractions=(0.25, 0.05, 0.7)
         "scores": Table.from_columns({"toy": scores}, offsets_of(n_jets)),
         "met": table(MET, one, pt=met, phi=directions(rng, events)["phi"]),
     }
+    for place, name in enumerate(("electrons", "muons") if paired else ()):
+        jets = tables["jets"]
+        own = (flavour == 2) & (jets.local_index == place)
+        lepton = tables[name].rows[jets.event_index[own]]
+        jets.rows["eta"][own], jets.rows["phi"][own] = lepton["eta"], np.angle(np.exp(1j * (lepton["phi"] + 0.9)))
+    return tables
 
 
 def batches(rng, events, cross_section, background, z=0.0, **world):
@@ -72,7 +78,7 @@ def batches(rng, events, cross_section, background, z=0.0, **world):
     return made
 
 
-def samples(events=20_000, seed=1, background=0.0, signal_strength=1.0, z=0.0, kind="e_mu", **distortion):
+def samples(events=20_000, seed=1, background=0.0, signal_strength=1.0, z=0.0, kind="e_mu", paired=False, **distortion):
     """Pseudo-data, simulation and tagger. The distortion gives the pseudo-data other `means` or `fractions`."""
     rng, cross_section = np.random.default_rng(seed), events / LUMINOSITY
     data = batches(
@@ -82,9 +88,12 @@ def samples(events=20_000, seed=1, background=0.0, signal_strength=1.0, z=0.0, k
         background / signal_strength,
         z / signal_strength,
         kind=kind,
+        paired=paired,
         **distortion,
     )
-    simulation = Simulation.mix(batches(rng, 2 * events, cross_section, background, z, kind=kind), seed, "mc")
+    simulation = Simulation.mix(
+        batches(rng, 2 * events, cross_section, background, z, kind=kind, paired=paired), seed, "mc"
+    )
     return PseudoData.mix(data, seed, LUMINOSITY), simulation, TAGGER
 
 

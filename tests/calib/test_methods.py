@@ -17,13 +17,18 @@ from tagbed.calib.samples import FLAVOURS
 from tagbed.calib.top_reconstruction import TOP_MASS, W_MASS, neutrino_distance, neutrino_ellipse
 
 DAMAGED = (0.15, 0.3, 0.8)
-WORLDS = {"likelihood": {"z": 1.0}, "iterative_fit": {"z": 1.0}, "single_lepton_tnp": {"kind": "muon"}}
+WORLDS = {
+    "likelihood": {"z": 1.0},
+    "iterative_fit": {"z": 1.0},
+    "single_lepton_tnp": {"kind": "muon"},
+    "joint_likelihood": {"paired": True},
+}
 VARIANTS = {
     "light": IterativeFit("light"),
     "eta": against(METHODS["likelihood"], Axis("abseta", (0, 1, 2.5)), "likelihood"),
     "pileup": against(METHODS["tag_and_probe"], Axis("pileup", (10, 20, 40), (20, 60)), "tag_and_probe"),
 }
-ON_TOP_PAIRS = {name: method for name, method in METHODS.items() if not method.recipe.helpers}
+ON_TOP_PAIRS = {name: method for name, method in METHODS.items() if method.flavour == "b" and not method.recipe.helpers}
 ALL = ON_TOP_PAIRS | VARIANTS
 
 

@@ -53,3 +53,10 @@ def test_a_card_saved_on_windows_is_the_same(card):
 def test_a_bad_card_is_named(card, old, new, cause):
     with pytest.raises(InputError, match=cause):
         load_card(card(FOURTH_LAYER.replace(old, new)))
+
+
+def test_too_many_layers_are_refused(card):
+    start = FOURTH_LAYER.index("[[")
+    layers = "".join(FOURTH_LAYER[start:].replace("pixel4", f"pixel{4 + i}") for i in range(64))
+    with pytest.raises(InputError, match="at most 64 layers"):
+        load_card(card(FOURTH_LAYER[:start] + layers))

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from particle import Particle
 from scipy import stats
 
 from tagbed.core.tables import Table
+from tagbed.reco.truth.jets import truth_jets
 from tagbed.sim.generator import PROCESSES, generate
 from tagbed.sim.settings import GeneratorSettings
 
@@ -87,6 +88,7 @@ def heavy_muons(batch, pt_min):
 
 @settings(max_examples=3)
 @given(SEEDS, st.sampled_from([{}, {"muon_tries": 20}, {"muon_tries": 20, "bottom_bias": 5, "charm_bias": 3}]))
+@example(1, {"muon_tries": 20, "muon_share": 0.3})
 def test_muon_enriched_dijets_equal_plain_ones(seed, enriched):
     plain, rich = draw("dijet", 12_000, seed, pt_hat_min=100), draw("dijet_muon", 600, seed, pt_hat_min=100, **enriched)
     assert_equal(*(cross_section(batch, heavy_muons(batch, 5.0)) for batch in (plain, rich)), precision=0.15)
@@ -115,6 +117,24 @@ def test_the_lepton_filter_keeps_the_cross_section():
 
     plain, rich = draw("ttbar_dilepton", 4000), draw("ttbar_dilepton", 1000, 2, leptons=2, lepton_pt_min=25)
     assert_equal(*(cross_section(batch, two_hard_leptons(batch)) for batch in (plain, rich)), precision=0.06)
+
+
+def test_the_jet_filter_keeps_the_cross_section():
+    def five_jets(batch):
+        jets = truth_jets(batch["particles"])
+        return jets.where((jets["pt"] > 30) & (np.abs(jets["eta"]) < 2.0)).counts >= 5
+
+    plain, rich = draw("ttbar", 2000, decays="hadronic"), draw("ttbar", 1500, 2, decays="hadronic", jets=5)
+    assert five_jets(rich).mean() > 1.1 * five_jets(plain).mean()
+    assert_equal(*(cross_section(batch, five_jets(batch)) for batch in (plain, rich)), precision=0.06)
+
+
+def test_the_kinds_of_extra_jets_share_out_the_events():
+    """In ttbb, the kind "cc" is far rarer than the errors."""
+    parts = [cross_section(draw("ttbb", 100, extra_jets=kind), 1) for kind in ("light", "b", "bb")]
+    values, errors = np.transpose(parts)
+    assert values.min() > 0
+    assert_equal((values.sum(), errors.sum()), cross_section(draw("ttbb", 600, 2), 1), precision=0.15)
 
 
 @pytest.mark.parametrize("name", ["isr", "fsr", "gluon_splitting_b", "b_fragmentation", "charm_species", "k0s"])
