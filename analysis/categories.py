@@ -60,10 +60,8 @@ def _entries(selected: Selected, draws: Draws, ratios: Array, variation: int) ->
     entries, jets, f = np.zeros(len(draw), ENTRY), jets[draw], f[draw]
     entries["draw"], entries["event"], entries["variation"] = draw, draws.event[draw], variation
     entries["tagged"] = _BITS[order[draw, :N_B_JETS]].sum(axis=1)
-    entries["heavy_over_light"], kind = (
-        heavy_over_light(leading[draw, :N_B_JETS], N_B_JETS),
-        np.full(len(draw), DILEPTON),
-    )
+    entries["heavy_over_light"] = heavy_over_light(leading[draw, :N_B_JETS], N_B_JETS)
+    kind = np.full(len(draw), DILEPTON)
     if selected.channel == "SL":
         untagged = counted[draw] & ~members(entries["tagged"])
         pair = _w_pairs(selected, entries["event"], variation, untagged, jets)

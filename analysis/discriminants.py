@@ -84,10 +84,8 @@ class Discriminated:
     ) -> Self:
         """With about `budget` integrations. Each category keeps the yield that it had before the thinning."""
         entries = categorised(selected, draws, ratio)
-        weight, whole_w = (
-            selected.weight[entries["event"]] * draws.share,
-            entries["category"] % len(THRESHOLDS) == WHOLE_W,
-        )
+        weight = selected.weight[entries["event"]] * draws.share
+        whole_w = entries["category"] % len(THRESHOLDS) == WHOLE_W
         tagged = (entries["event"] << MOST_JETS) + entries["tagged"]
         _, first, set_of = np.unique(2 * ((tagged << MOST_JETS) + entries["light"]) + whole_w, True, True)
         importance = np.zeros((len(first), len(VARIATIONS)))

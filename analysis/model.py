@@ -44,6 +44,12 @@ def _merged(counts: Array, variances: Array) -> list[int]:
     return [0, *starts[1:-1]]
 
 
+def _background(filled: Mapping[str, Filled]) -> tuple[Array, Array]:
+    """Its counts, and their variances from the number of simulated events."""
+    parts = [own for name, own in filled.items() if name != SIGNAL]
+    return np.sum([own.counts for own in parts], axis=0), np.sum([own.errors**2 for own in parts], axis=0)
+
+
 def workspace(
     filled: Mapping[str, Filled],
     observed: Array | None = None,
@@ -51,17 +57,17 @@ def workspace(
     finite_templates: bool = True,
     with_weights: bool = True,
     categories: Sequence[str] = CATEGORIES,
+    binned_like: Mapping[str, Filled] | None = None,
 ) -> dict[str, Any]:
-    """Without `observed`, the data are the expected background. Without `with_weights`, P_s/b has a single bin."""
+    """Without `observed`, the data are the expected background. Without `with_weights`, P_s/b has a single bin.
 
-    background, variance = (
-        np.sum([own.counts if power == 1 else own.errors**2 for name, own in filled.items() if name != SIGNAL], axis=0)
-        for power in (1, 2)
-    )
+    Bins are merged as the backgrounds of `binned_like` ask, by default those of `filled`.
+    """
+    background = _background(filled)[0]
     floor = np.maximum(_LEAST_BACKGROUND - background.sum(axis=-1, keepdims=True), 0.0) * (np.arange(SHAPE[2]) == 0)
     groups = [
         [_merged(*own) if with_weights else [0] for own in zip(*both, strict=True)]
-        for both in zip(background, variance, strict=True)
+        for both in zip(*_background(binned_like or filled), strict=True)
     ]
 
     def bins(counts: Array, category: str) -> Array:

@@ -28,7 +28,7 @@ PROCESSES = {
     "tt+lf": Process("ttbar", {"extra_jets": "light"}, (10_000, 5000), 200),
     "tt+cc": Process("ttbar", {"extra_jets": "cc"}, (5000, 2500), 60),
     "tt+b": Process("ttbar", {"extra_jets": "b"}, (3000, 1500), 20),
-    "tt+bb": Process("ttbb", {"extra_jets": "bb"}, (6000, 3000), 6),
+    "tt+bb": Process("ttbb", {"extra_jets": "bb", "ttbb_pt_min": 12.0, "ttbb_rapidity_max": 3.0}, (6000, 3000), 6),
     "tt+W/Z": Process("ttv", {}, (1000, 500), 30),
     "single t": Process("single_top", {}, (1000, 400), 100),
     "W/Z+jets": Process("w_jets", {"pt_hat_min": 80.0}, (200, 300), 1000),
@@ -39,14 +39,17 @@ _FILTERS = {
     "SL": {"decays": "leptonic", "leptons": 1, "lepton_pt_min": 28.0, "parton_leptons": 1, "jets": 5},
     "DL": {"decays": "dilepton", "leptons": 2, "lepton_pt_min": 18.0, "parton_leptons": 2, "jets": 4},
 }
+_SIGNAL_K_FACTOR = 1.056  # gives the paper's 130 fb at 8 TeV
 _JETS = {"jet_pt_min": 24.0, "jet_radius": 0.5, "parton_lepton_pt_min": 9.0}
 
 
-def sample(process: str, channel: str) -> tuple[str, dict[str, Any]]:
+def sample(process: str, channel: str, sqrt_s: float = 8000.0) -> tuple[str, dict[str, Any]]:
     """Its name as a slice of a generated process, and its settings."""
     own = PROCESSES[process]
     generated = "z_jets" if (own.generated, channel) == ("w_jets", "DL") else own.generated
     generator = _FILTERS[channel] | _JETS | own.settings
+    if (process, sqrt_s) == (SIGNAL, RUN_1["generator.sqrt_s"]):
+        generator["k_factor"] = _SIGNAL_K_FACTOR
     return f"{generated} {process} {channel}", RUN_1 | {f"generator.{key}": value for key, value in generator.items()}
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from tagbed.analysis.mem.transfer import JET_PT
 from tagbed.calib import systematics
 from tagbed.calib.samples import Simulation, flavour_index
-from tagbed.calib.selections import Z_MASS, Events, central_jets
+from tagbed.calib.selections import TRACKER_ETA, Z_MASS, Events
 from tagbed.core.tables import Array, Batch, ranges
 
 # Beside the nominal energies. The sizes are typical of the paper's 1-8% and 5-10%.
@@ -18,13 +18,12 @@ _SOURCES = (systematics.JetEnergyScale(0.03, JET_PT), systematics.JetEnergyResol
 LEAST_JETS = {"SL": 5, "DL": 4}
 MOST_JETS = 9  # softer ones are ignored
 
-_TRIGGERS = ("muon24", "electron27", "double_electron")
 _LEPTON_PT = {"SL": (30.0,), "DL": (20.0, 20.0)}
 _MUON_ETA, _CRACK, _LEAST_MASS, _Z_VETO = 2.1, (1.44, 1.57), 15.0, 8.0
 
 
 def _with_leptons(tables: Batch, channel: str) -> Events:
-    events = Events.with_leptons(tables, _LEPTON_PT[channel], _TRIGGERS)
+    events = Events.with_leptons(tables, _LEPTON_PT[channel])
     eta = np.abs(events.leptons["eta"])
     events = events.where(
         np.where(events.leptons["is_muon"], eta < _MUON_ETA, (eta < _CRACK[0]) | (eta > _CRACK[1])).all(axis=1)
@@ -58,7 +57,7 @@ class Selected:
         varied = [tables, *(own.simulation.tables for source in _SOURCES for own in source.variations(sample, {}))]
         if len(varied) < len(VARIATIONS):  # no jet so soft that only the higher scale would count it
             varied.insert(1, tables)
-        counted = np.array([central_jets(own["jets"], JET_PT) for own in varied])
+        counted = np.array([own["jets"]["pt"] > JET_PT for own in varied]) & (np.abs(jets["eta"]) < TRACKER_ETA)
         usable, events = np.flatnonzero(counted.any(axis=0)), _with_leptons(tables, channel)
         counts = np.bincount(jets.event_index[usable], minlength=jets.n_events)
         events, starts = events.where(counts[events.index] >= LEAST_JETS[channel]), np.cumsum(counts) - counts

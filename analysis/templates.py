@@ -62,11 +62,9 @@ def _theory(part: Discriminated, process: str) -> dict[str, tuple[Array, Array]]
 def _filled(
     part: Discriminated, process: str, k: Factors, shapes: Shapes | None, with_tags: bool, varies: bool
 ) -> Filled:
-    event, variation, cell = (
-        part.entries["event"],
-        part.entries["variation"],
-        np.ravel_multi_index(_cells(part, k), SHAPE),
-    )
+    event = part.entries["event"]
+    variation = part.entries["variation"]
+    cell = np.ravel_multi_index(_cells(part, k), SHAPE)
     tags = part.tag_weights(shapes) if shapes else {}
     weight = LUMINOSITY * part.weight * (tags["central"] if tags and with_tags else 1.0)
 

@@ -129,10 +129,8 @@ def add_scores(
             raise InputError(f"{path} repeats an event number, so scores cannot be joined on it")
         stored, joined = table_name(own, "scores"), 0
         for batch in sample.batches(sample.tables):
-            jets, columns = (
-                batch[own],
-                {name: batch[stored][name] for name in batch[stored].columns} if stored in batch else {},
-            )
+            jets = batch[own]
+            columns = {name: batch[stored][name] for name in batch[stored].columns} if stored in batch else {}
             if taken := [
                 name
                 for name in names

@@ -109,10 +109,8 @@ class Exposure:
     def _batch(self, name: str, sample: Sample, taggers: Sequence[Tagger]) -> Batch:
         events, ceiling, cross_section = self._yield(name, sample)
         wanted = (*self.recipe.tables, *_TABLES, *(["trigger"] if sample.settings.trigger.paths else []))
-        tables, small = (
-            [table_name(self.tagger.collection, table) for table in wanted],
-            SMALL_JET_TAGGER in self.recipe.helpers,
-        )
+        tables = [table_name(self.tagger.collection, table) for table in wanted]
+        small = SMALL_JET_TAGGER in self.recipe.helpers
         batch = cached_events(
             sample, max(events, 1), tables=tables + ["jets"] * small, taggers=taggers, executor=self.executor
         )

@@ -1,7 +1,8 @@
 """Linear combinations of measurements, and the best linear unbiased estimate (BLUE) among them.
 
 For results x with covariance C that measure U s, BLUE is s = (U^T C^-1 U)^-1 U^T C^-1 x (Valassi, NIM A 500 (2003)
-391). Sources of the same name are fully correlated, between methods and between bins.
+391). Sources of the same name are fully correlated, between methods and between bins. A noisy one counts as
+uncorrelated while the weights are chosen, which would else extrapolate along its noise.
 """
 
 from collections.abc import Mapping, Sequence
@@ -95,6 +96,7 @@ def weighted_sum(
         covariance([part.simulation_covariance for part in parts]),
         {source: summed([shift]) for source, shift in shifts.items()},
         tuple(dict.fromkeys(source for part in parts for source in part.absent if source not in shifts)),
+        tuple(dict.fromkeys(source for part in parts for source in part.noisy)),
     )
 
 
@@ -120,7 +122,11 @@ def _blue_weights(parts: Sequence[Measurement], axis: Axis, correlations: Correl
     A wide bin measures the mean of the narrow ones in it. A narrow bin that the results do not determine is left out.
     """
     statistical = [part.stat_covariance + part.simulation_covariance for part in parts]
-    covariance = sum((np.outer(s, s) for s in _shifts(parts).values()), _joint(parts, statistical, correlations))
+    noisy = {name for part in parts for name in part.noisy}
+    covariance = sum(
+        (np.diag(s**2) if name in noisy else np.outer(s, s) for name, s in _shifts(parts).items()),
+        _joint(parts, statistical, correlations),
+    )
     overlaps, points = [_overlap(part.axis, axis) for part in parts], np.eye(len(parts[0].ok))
     design = np.vstack([np.kron(points, block_diag(o / o.sum(axis=1, keepdims=True), 1.0)) for o in overlaps])
     ok, weights = np.concatenate([part.ok.ravel() for part in parts]), np.zeros(design.shape[::-1])

@@ -94,7 +94,8 @@ def true_inputs(method: Method, data: Counts, mc: Counts) -> Inputs:
 
 
 def _inclusive_efficiency(method: Method, sample: Simulation, tagger: Scorer) -> Array:
-    return quantity(tag_rate(labelled_counts(sample, tagger, method.flavour, method.axis)[0]), method.flavour)
+    rate = tag_rate(labelled_counts(sample, tagger, method.flavour, method.axis)[0])
+    return quantity(method.averaged(rate[:, :-1]) if hasattr(method, "averaged") else rate, method.flavour)
 
 
 def judge(

@@ -12,7 +12,7 @@ from tagbed.calib.histograms import Counted, Counts, Histograms, propagate, repl
 from tagbed.calib.labels import class_of, labelling
 from tagbed.calib.method import Method, Scorer, Selection, changed, check_tagger
 from tagbed.calib.samples import Data, Simulation, observable
-from tagbed.calib.systematics import InputFactor, Inputs, Reselected, Source, Variation
+from tagbed.calib.systematics import InputFactor, Inputs, Reselected, Resimulated, Source, Variation
 from tagbed.core.errors import InputError, unknown
 from tagbed.core.random import named_key
 from tagbed.core.tables import Array
@@ -42,6 +42,7 @@ class Measurement:
     simulation_covariance: Array  # of the simulation's statistics
     shifts: dict[str, Array]  # for one standard deviation up of each other source
     absent: tuple[str, ...]  # sources that the simulation cannot represent
+    noisy: tuple[str, ...] = ()  # sources that come from other events, so that their shifts hold statistical noise
 
     @property
     def ok(self) -> Array:
@@ -191,11 +192,15 @@ class Setup:
 
         return [with_own_error(source) for source in self.method.sources]
 
-    def value(self, data: Data, inputs: Inputs) -> Array:
-        """The scale factors alone, without their errors."""
+    def _enough(self, counts: Counts) -> Array:
+        simulated = without_labels(self.mc.counts(np.ones(len(self.mc.events))))
+        return np.asarray(np.minimum(self.method.support(counts), self.method.support(simulated)) >= MIN_ENTRIES)
+
+    def _shift_from(self, value: Array, data: Data, inputs: Inputs) -> Array:
+        """Of this setup's scale factors. Where it has too few events it tells nothing, and the shift is 0."""
         filled = Histograms.fill(self.selection(data.tables))
-        mc = self.mc.counts(self.mc_weights(data.luminosity))
-        return scale_factors(self.method, filled.counts(np.ones(len(filled.events))), mc, inputs)
+        counts, mc = filled.counts(np.ones(len(filled.events))), self.mc.counts(self.mc_weights(data.luminosity))
+        return np.asarray(np.where(self._enough(counts), scale_factors(self.method, counts, mc, inputs), value) - value)
 
     def measure(self, data: Data, given: Given) -> Measurement:
         method, inputs = self.method, self.full_inputs(given)
@@ -216,18 +221,16 @@ class Setup:
             lambda own: scale_factors(method, counts, own, inputs), Counted(self.mc, weights, weights**2)
         )
 
-        simulated = without_labels(self.mc.counts(np.ones(len(weights))))
-        enough = np.minimum(method.support(counts), method.support(simulated)) >= MIN_ENTRIES
         has_errors = np.isfinite(np.diag(of_data + of_mc)).reshape(value.shape)
         solved = np.where(np.isfinite(value) & has_errors, "ok", getattr(method, "failure", lambda _: "failed")(mc))
-        status = np.where(enough, solved, "too_few_events")
+        status = np.where(self._enough(counts), solved, "too_few_events")
         blank = np.where(status == "ok", 1.0, np.nan)
         value = value * blank
 
         def shift(variation: Variation) -> Array:
             if variation.attributes:
                 other = Setup(changed(method, **variation.attributes), self.simulation, self.tagger)
-                return np.asarray(other.value(data, inputs) - value)
+                return other._shift_from(value, data, inputs)
             varied = self.counts_of(variation.simulation, data.luminosity)
             if variation.as_data:
                 return np.asarray(scale_factors(method, without_labels(varied), mc, variation.inputs) - blank)
@@ -251,6 +254,7 @@ class Setup:
             of_mc * np.outer(blank, blank),
             {name: own for name, own in shifts.items() if own is not None},
             tuple(name for name, own in shifts.items() if own is None),
+            tuple(source.name for source in method.sources if isinstance(source, Reselected | Resimulated)),
         )
 
 

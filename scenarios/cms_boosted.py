@@ -64,10 +64,8 @@ def proxy(study: Study, gluons: Samples) -> Iterator[Finding]:
     """The double-b factor again on g -> bb jets made to look like Higgs jets, and the true factor of Higgs jets."""
     pseudo_data, higgs, tagger = study.samples(HIGGS, tagger=gluons.tagger)
     rows = DOUBLE_B.muon_jets(gluons.simulation.tables)[0]
-    rows, masks = (
-        rows[labelled_jets(gluons.simulation, "bb")[rows]],
-        [higgs_jets(s, 250.0) for s in (pseudo_data.labelled, higgs)],
-    )
+    rows = rows[labelled_jets(gluons.simulation, "bb")[rows]]
+    masks = [higgs_jets(s, 250.0) for s in (pseudo_data.labelled, higgs)]
     thinning = LikeHiggs.fit(gluons.simulation, rows, higgs, np.flatnonzero(masks[1]))
     yield judge(changed(DOUBLE_B, name=f"{DOUBLE_B.name}_like_higgs", thinning=thinning), *gluons, seed=study.seed)
     for point in tagger.working_points:

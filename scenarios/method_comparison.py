@@ -47,10 +47,8 @@ def transport_checks(study: Study, transport: ScoreMap, closure: Closure) -> Ite
         write_scale_factors(file := Path(folder, "transport.json"), [transport], "")
         scores = ScaleFactors.load(file, tagger.name).transported(simulation)
     table = Table.from_columns({tagger.name: scores}, simulation.tables["jets"].offsets)
-    sides, measured = (
-        (pseudo_data.labelled, replace(simulation, tables=simulation.tables | {"scores": table})),
-        closure.measurement,
-    )
+    sides = (pseudo_data.labelled, replace(simulation, tables=simulation.tables | {"scores": table}))
+    measured = closure.measurement
     relative = (measured.errors(measured.stat_covariance + measured.simulation_covariance) / measured.value)[:, -1]
     for point, of_map in zip(tagger.working_points, relative, strict=True):
         ratio = true_factor(*sides, tagger, point, *(labelled_jets(side, "b") for side in sides))

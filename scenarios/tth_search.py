@@ -38,7 +38,7 @@ Events = dict[str, list[Selected]]  # by process, then by channel
 
 def selected(study: Study, role: Role) -> Events:
     def one(process: str, channel: str, events: int) -> Selected:
-        name, changes = samples.sample(process, channel)
+        name, changes = samples.sample(process, channel, study.settings(role, samples.RUN_1).generator.sqrt_s)
         count = max(round(events * SHARE[study.size] * ROLES[role]), 20)
         batch = study.events(name, count, samples.TABLES, [tagger := study.find_tagger()], role, changes=changes)
         return Selected.of(Simulation.mix({name: batch}, study.seed, role), channel, tagger.name)
@@ -55,10 +55,8 @@ def drawn(study: Study, role: Role, events: Events, ratio: ScoreRatio) -> dict[s
 def discriminated(
     study: Study, role: Role, events: Events, ratio: ScoreRatio, transfer: TransferFunctions
 ) -> templates.Samples:
-    sqrt_s, rng = (
-        study.settings(role, samples.RUN_1).generator.sqrt_s,
-        np.random.default_rng(named_key(study.seed, role)),
-    )
+    sqrt_s = study.settings(role, samples.RUN_1).generator.sqrt_s
+    rng = np.random.default_rng(named_key(study.seed, role))
     integrate = partial(
         matrix_element_weights,
         transfer=transfer,
@@ -141,10 +139,8 @@ def run(study: Study) -> Result:
     ratio = ScoreRatio.of([part for parts in events["mc"].values() for part in parts])
     mc, data, train = (discriminated(study, role, events[role], ratio, transfer) for role in ROLES)
     dilepton = study.samples(samples.DILEPTON)
-    shapes, k = (
-        shape_factors(dilepton.pseudo_data.data, dilepton.simulation, dilepton.tagger, samples.PT_BINS[study.size]),
-        templates.optimised(train),
-    )
+    shapes = shape_factors(dilepton.pseudo_data.data, dilepton.simulation, dilepton.tagger, samples.PT_BINS[study.size])
+    k = templates.optimised(train)
 
     filled, uncalibrated = (templates.fill(mc, k, shapes, with_tags) for with_tags in (True, False))
     expected = np.sum([own.counts for own in templates.fill(data, k, varies=False).values()], axis=0)
@@ -159,7 +155,9 @@ def run(study: Study) -> Result:
         workspace = model.workspace(filled, finite_templates=finite_templates, with_weights=with_weights)
         return fit_workspace(workspace).limit_expected[2]
 
-    calibrated, plain = (fit_workspace(model.workspace(own, expected)) for own in (filled, uncalibrated))
+    calibrated, plain = (
+        fit_workspace(model.workspace(own, expected, binned_like=filled)) for own in (filled, uncalibrated)
+    )
     limit, blind = (median_limit(finite_templates=False, with_weights=own) for own in (True, False))
     figures = {
         "mu": combined.mu,

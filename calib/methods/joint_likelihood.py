@@ -71,10 +71,8 @@ class JointLikelihood(CountsProbes):
         return partial(self._histograms, tagger)
 
     def _histograms(self, tagger: Scorer, tables: Batch) -> dict[str, Entries]:
-        events, bins = (
-            top_like(atlas.dileptons(tables)).with_jets(2, atlas.threshold(self.axis)),
-            self.axis.of_jets(tables),
-        )
+        events = top_like(atlas.dileptons(tables)).with_jets(2, atlas.threshold(self.axis))
+        bins = self.axis.of_jets(tables)
         events = events.where(events.opposite_sign & (bins[events.jets] >= 0).all(axis=1))
         straight, crossed = ((events.jet_vectors + events.lepton_vectors[:, order]).mass for order in ([0, 1], [1, 0]))
         nearer = np.sum(straight**2, axis=1, keepdims=True) < np.sum(crossed**2, axis=1, keepdims=True)

@@ -94,7 +94,7 @@ class MatrixMethod(multijets.CountsMultijets):
         systematics.JetEnergyResolution(0.1),
         systematics.Reselected("reweighting", ({"weights_from": "gluon"},)),
         systematics.NonClosure(),
-        *map(systematics.Absent, ("matrix_element", "splitting_kernels")),
+        *map(systematics.Absent, ("matrix_element", "parton_shower", "splitting_kernels")),
     )
     recipe = RECIPE
     # At a lower energy the same jets come from larger x, where there are more quarks.
@@ -161,7 +161,7 @@ class MatrixMethod(multijets.CountsMultijets):
         return quantity(self.averaged(tagged(_shapes(self.by_label(labelled)[flavour, FORWARD]))), self.flavour)
 
     def support(self, counts: Counts) -> Array:
-        return np.asarray(np.minimum(*map(tagged_or_not, counts["probes"].sum(axis=1))))
+        return self.averaged_support(np.minimum(*map(tagged_or_not, counts["probes"].sum(axis=1))))
 
     def expect(self, efficiency: Array, fractions: Array, jets: float) -> Counts:
         quarks = 0.3 + 0.4 * fractions[QUARK] + np.array([0.1, -0.1])

@@ -37,7 +37,9 @@ def slices(process: str, edges: Sequence[float], **settings: Any) -> dict[str, d
 
 
 def top_pair_shares(axis: Axis) -> Array:
-    """The share of ttbar's b jets in each pT bin, by which section 8.6 averages scale factors."""
+    """The share of ttbar's b jets in each pT bin, by which section 8.6 averages. Other bins get equal shares."""
+    if axis.variable != "pt":
+        return np.ones(len(axis))
     below = np.interp(np.log(axis.edges), np.log(list(_TOP_PAIR_SPECTRUM)), list(_TOP_PAIR_SPECTRUM.values()))
     return np.diff(below)
 
@@ -63,7 +65,12 @@ class CountsMultijets:
         return self.averaged(tag_rate(last_two(labelled["probes"][:, flavour]))[:, :-1])
 
     def support(self, counts: Counts) -> Array:
-        return tagged_or_not(last_two(counts["probes"]))
+        return self.averaged_support(tagged_or_not(last_two(counts["probes"])))
+
+    def averaged_support(self, support: Array) -> Array:
+        """With the inclusive one replaced by the count that has the average's relative error: 1 / sum w^2 / n."""
+        weights, bins = self.bin_weights / self.bin_weights.sum(), support[..., :-1]
+        return np.column_stack([bins, np.minimum(support[..., -1], 1 / (1 / np.maximum(bins, 1) @ weights**2))])
 
 
 def jet_muons(tables: Batch, pt_min: float = 5.0, cone: float = 0.4) -> tuple[Array, Array]:

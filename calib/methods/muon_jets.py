@@ -10,7 +10,7 @@ from tagbed.calib import systematics
 from tagbed.calib.axes import Axis
 from tagbed.calib.method import RECALIBRATED_JP, Recipe, Scorer, score_interval, share
 from tagbed.calib.methods import multijets
-from tagbed.calib.selections import central_jets, triggered
+from tagbed.calib.selections import JVT_CUT, central_jets, triggered
 from tagbed.calib.systematics import Source
 from tagbed.core.pairs import distances, pairs
 from tagbed.core.tables import Array, Batch
@@ -70,6 +70,8 @@ class OnMuonJets(multijets.CountsMultijets):
         """The rows of the jets to count, whatever their bin, and their muons."""
         jets, (rows, muons) = tables["jets"], multijets.jet_muons(tables, self.muon_pt, self.muon_cone)
         kept = (central_jets(jets) & triggered(tables, multijets.MUON_JET_TRIGGERS)[jets.event_index])[rows]
+        # At any pT, since a jet of another vertex than the chosen one has no JP value.
+        kept &= jets["jvt"][rows] > JVT_CUT
         return rows[kept], muons[kept]
 
     def objection(self, tagger: Any) -> str:

@@ -101,7 +101,7 @@ class NegativeTag(multijets.CountsMultijets):
         return self.averaged(_negative_rate(data["negative"]) * r_lf)
 
     def support(self, counts: Counts) -> Array:
-        return tagged_or_not(counts["negative"])
+        return self.averaged_support(tagged_or_not(counts["negative"]))
 
     def expect(self, efficiency: Array, fractions: Array, jets: float) -> Counts:
         """Negative tags of any flavour are resolution, and follow the light jets' rate."""

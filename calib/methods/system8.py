@@ -91,16 +91,15 @@ def solve(counts: Array, factors: Array, simulated: Array) -> Array:
     whiten = _DISJOINT / np.sqrt(np.maximum(_DISJOINT @ counts, 1 / np.maximum(total, 1)[..., None, None]))
     for _ in range(_STEPS):
         predicted, slopes = _predicted(unknowns, factors)
-        missing, jacobian = (
-            whiten @ (counts - predicted.sum(axis=0)[..., None]),
-            whiten @ np.concatenate([*slopes], axis=-1),
-        )
+        missing = whiten @ (counts - predicted.sum(axis=0)[..., None])
+        jacobian = whiten @ np.concatenate([*slopes], axis=-1)
         size = np.linalg.norm(missing, axis=-2, keepdims=True)
         if size.max() < _SOLVED:
             break
         step = np.linalg.solve(jacobian.mT @ jacobian + (_DAMPING * size + 1e-14) * np.eye(8), jacobian.mT @ missing)
         unknowns = unknowns + np.stack(np.split(step[..., 0], 2, axis=-1))
-    physical = (total * size[..., 0, 0] ** 2 < _MOST_CHI2) & (unknowns[..., 0].min(axis=0) > 0)
+    physical = (total * size[..., 0, 0] ** 2 < _MOST_CHI2) & (unknowns[..., :2].min(axis=(0, -1)) > 0)
+    physical &= (unknowns[0, ..., 2:] > unknowns[1, ..., 2:]).all(axis=-1)
     return np.where(physical, unknowns[0, ..., 3], np.nan)
 
 

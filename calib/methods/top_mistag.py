@@ -65,11 +65,9 @@ class TopMistag(CountsProbes):
         return partial(self._probes, tagger, simulation.helper(SMALL_JET_TAGGER))
 
     def _probes(self, tagger: Scorer, b_tagger: Scorer, tables: Batch) -> dict[str, Entries]:
-        events, fat, small = (
-            Events.with_leptons(tables, (_MUON_PT,), cms.TRIGGERS),
-            tables["jets"],
-            tables["small_jets"],
-        )
+        events = Events.with_leptons(tables, (_MUON_PT,), cms.TRIGGERS)
+        fat = tables["jets"]
+        small = tables["small_jets"]
         muon, phi = events.leptons[:, 0], np.full(fat.n_events, np.nan)
         phi[events.index] = np.where(muon["is_muon"] & (np.abs(muon["eta"]) < _MUON_ETA), muon["phi"], np.nan)
 
@@ -77,10 +75,8 @@ class TopMistag(CountsProbes):
             """From the muon; NaN in an event without one."""
             return np.asarray(np.pi - np.abs(np.pi - np.abs(jets["phi"] - phi[jets.event_index])))
 
-        central, tags = (
-            central_jets(small, cms.JET_PT),
-            tables["small_scores"][b_tagger.name] > b_tagger.working_points["L"],
-        )
+        central = central_jets(small, cms.JET_PT)
+        tags = tables["small_scores"][b_tagger.name] > b_tagger.working_points["L"]
         hemispheres = count_in_events(small, central & tags & (turn(small) < _HEMISPHERE)) > 0
         hemispheres &= count_in_events(small, central & (turn(small) >= _HEMISPHERE)) > 0
         bins, mass = self.axis.of_jets(tables), fat["pruned_mass"]
@@ -102,10 +98,8 @@ class TopMistag(CountsProbes):
 
     def expect(self, efficiency: Array, fractions: Array, jets: float) -> Counts:
         """The background's tag rate is the same in every world."""
-        probes, known = (
-            np.zeros((2, 3, efficiency.shape[1] + 1, len(self.axis))),
-            0.1 ** np.arange(1, efficiency.shape[1] + 1),
-        )
+        probes = np.zeros((2, 3, efficiency.shape[1] + 1, len(self.axis)))
+        known = 0.1 ** np.arange(1, efficiency.shape[1] + 1)
         probes[0, 2] = jets * fractions[2] / len(self.axis) * in_intervals(efficiency[2])[:, None]
         probes[1, 1] = jets * fractions[:2].sum() / len(self.axis) * in_intervals(known)[:, None]
         return {"probes": probes}

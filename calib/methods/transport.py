@@ -68,10 +68,8 @@ def transport_map(data: Data, simulation: Simulation, tagger: Scorer, inputs: Gi
     setup = Setup(method, simulation, ScoreBins(tagger.name, {str(i): cut for i, cut in enumerate(fine)}))
     points, given = list(tagger.working_points.values()), Setup(method, simulation, tagger).full_inputs(inputs or {})
     factors = {name: np.array([np.interp(cuts, points, column) for column in own.T]).T for name, own in given.items()}
-    filled, edges = (
-        Histograms.fill(setup.selection(data.tables)),
-        np.geomspace(method.axis.edges[0], method.axis.edges[-1], _PT_BINS + 1),
-    )
+    filled = Histograms.fill(setup.selection(data.tables))
+    edges = np.geomspace(method.axis.edges[0], method.axis.edges[-1], _PT_BINS + 1)
     if not len(filled.events):
         raise InputError("the data have no probe jets, onto whose scores the simulation could be mapped")
     counts, centres = filled.counts(np.ones(len(filled.events))), np.sqrt(edges[1:] * edges[:-1])

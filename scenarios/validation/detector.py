@@ -128,12 +128,10 @@ def secondary_vertices(cms: Columns) -> Findings:
 
 def dijet_columns(batch: Batch) -> Columns:
     """Each central jet's response, and whether each charged particle in a jet above 1 TeV has a track."""
-    jets, true_pt, particles, truth = (
-        batch["jets"],
-        batch["jet_labels"]["true_pt"],
-        batch["particles"],
-        batch["track_labels"],
-    )
+    jets = batch["jets"]
+    true_pt = batch["jet_labels"]["true_pt"]
+    particles = batch["particles"]
+    truth = batch["track_labels"]
     central = (np.abs(jets["eta"]) < 2.4) & (true_pt > 0)
     found = np.zeros(len(particles), bool)
     found[
@@ -212,10 +210,8 @@ def run(study: Study) -> Result:
     def fake_column(batch: Batch) -> Columns:
         return {"fake": batch["track_labels"]["origin"] == FAKE}
 
-    cms, atlas = (
-        sample("ttbar", 1, ttbar_columns, {}, "cms2016"),
-        sample("ttbar", 0.15, ttbar_columns, {}, "atlas_run2"),
-    )
+    cms = sample("ttbar", 1, ttbar_columns, {}, "cms2016")
+    atlas = sample("ttbar", 0.15, ttbar_columns, {}, "atlas_run2")
     dijets = {card: sample("dijet", 0.3, dijet_columns, DIJETS, card) for card in ("cms2016", "atlas_run2")}
     is_fake = {mean: sample("ttbar", 0.01, fake_column, {"pileup": mean}, "cms2016")["fake"] for mean in PILEUPS}
     findings = [

@@ -92,10 +92,8 @@ def tagging(both: BothScores) -> Iterator[Check]:
 
 
 def run(study: Study) -> Result:
-    residuals, both = (
-        trigger_study.vertex_residuals(study, EVENTS[study.size]),
-        BothScores.of(study, EVENTS[study.size]),
-    )
+    residuals = trigger_study.vertex_residuals(study, EVENTS[study.size])
+    both = BothScores.of(study, EVENTS[study.size])
     return Result.of(
         [
             *vertex_checks(residuals),

@@ -163,10 +163,8 @@ class Equation3:
         along = total * np.array([1, 0, 0, 1])[:, None]
         legs = [boosted(boosted(leg, along), boosted(total, along)) for leg in legs]
         beams = [np.outer([1, 0, 0, sign], np.sqrt(dot(total, total)) / 2) for sign in (1, -1)]
-        momenta, coupling = (
-            np.array(beams + legs).transpose(2, 0, 1),
-            np.vectorize(alpha_s.py_func, [float])(q2, ALPHA_S_MZ),
-        )
+        momenta = np.array(beams + legs).transpose(2, 0, 1)
+        coupling = np.vectorize(alpha_s.py_func, [float])(q2, ALPHA_S_MZ)
         if self.higgs:
             square = squared_amplitude("g g > t t~ h", momenta, coupling, bottom_mass=0)
         else:

@@ -73,10 +73,8 @@ def test_a_fixed_point_weight_by_hand(file):
     jet = {"pt": 60.0, "eta": -1.0, "flavour": 5}
     jets = ak.Array([[jet | {"toy": 0.9}, jet | {"toy": 0.5}], [], [jet | {"toy": 0.9, "eta": 3.0}]])
     read = correctionlib.CorrectionSet.from_file(str(file))
-    factor, efficiency = (
-        read["toy_comb"].evaluate("up", "M", 5, 1.0, 60.0),
-        read["toy_efficiency"].evaluate("M", 5, 1.0, 60.0),
-    )
+    factor = read["toy_comb"].evaluate("up", "M", 5, 1.0, 60.0)
+    efficiency = read["toy_efficiency"].evaluate("M", 5, 1.0, 60.0)
     assert efficiency == pytest.approx(np.exp(-0.5 / 1.2), abs=0.035)
     weights = ScaleFactors.load(file, "toy", ["b"]).fixed_point(jets, "M", "up").per_event
     assert weights == pytest.approx([factor * (1 - factor * efficiency) / (1 - efficiency), 1, 1])

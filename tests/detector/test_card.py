@@ -57,6 +57,6 @@ def test_a_bad_card_is_named(card, old, new, cause):
 
 def test_too_many_layers_are_refused(card):
     start = FOURTH_LAYER.index("[[")
-    layers = "".join(FOURTH_LAYER[start:].replace("pixel4", f"pixel{4 + i}") for i in range(64))
+    layers = "".join(FOURTH_LAYER[start:].replace("pixel4", f"p{i}").replace("160", f"{110 + i}") for i in range(64))
     with pytest.raises(InputError, match="at most 64 layers"):
         load_card(card(FOURTH_LAYER[:start] + layers))

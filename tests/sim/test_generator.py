@@ -77,10 +77,8 @@ def test_lifetimes_are_recovered(seed):
 def heavy_muons(batch, pt_min):
     """For each event, its central muons from a hadron with a c or b quark."""
     particles = batch["particles"]
-    pt, parent = (
-        np.hypot(particles["px"], particles["py"]),
-        np.abs(np.append(particles["pdg_id"], 0)[parents(particles)]),
-    )
+    pt = np.hypot(particles["px"], particles["py"])
+    parent = np.abs(np.append(particles["pdg_id"], 0)[parents(particles)])
     heavy = np.isin(np.where(parent % 10000 > 1000, parent // 1000 % 10, parent // 100 % 10), (4, 5))
     chosen = (np.abs(particles["pdg_id"]) == 13) & heavy & (pt > pt_min) & (np.abs(particles["pz"]) < 3 * pt)
     return Table(chosen, particles.offsets).where(chosen).counts

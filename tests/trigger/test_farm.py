@@ -45,10 +45,8 @@ def test_without_a_queue_losses_follow_erlang_b_for_any_times(cores, occupancy, 
 @given(st.integers(1, 8), st.floats(0.5, 0.8), SEEDS)
 def test_with_an_endless_queue_waits_follow_erlang_c_and_littles_law(cores, occupancy, seed):
     mean, blocked = occupancy * cores / RATE, erlang_b(cores, occupancy * cores)
-    run, waits = (
-        run_farm(exponential(mean), IDEAL, cores, EVENTS / RATE, seed),
-        blocked / (1 - occupancy * (1 - blocked)),
-    )
+    run = run_farm(exponential(mean), IDEAL, cores, EVENTS / RATE, seed)
+    waits = blocked / (1 - occupancy * (1 - blocked))
     waited = run.started - run.arrived
     assert_mean(waited > 1e-9, waits)
     assert_mean(waited, waits * mean / (cores * (1 - occupancy)))
