@@ -21,7 +21,7 @@ SHAPE = (len(CATEGORIES), 2, 6)  # the category, P_h/l and P_s/b, in equal bins
 Samples = Mapping[str, Sequence[Discriminated]]  # by process, one for each channel
 
 _TAG_SOURCES = ("hf", "lf", "hfstats1", "hfstats2", "lfstats1", "lfstats2", "cferr1", "cferr2")
-_SIGNAL_LEVELS = np.linspace(0.15, 0.85, 8)  # the shares of the signal below the values of ln k that are tried
+_SIGNAL_LEVELS = np.linspace(0.3, 0.86, 8)  # the shares of the signal below the values of ln k that are tried
 
 
 class Factors(NamedTuple):

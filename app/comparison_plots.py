@@ -25,7 +25,8 @@ def side_by_side(closures: Sequence[Closure]) -> Plot:
         ylabel="",
     )
     rows = [(m.value, m.stat, m.errors(m.covariance), own.truth) for own in closures for m in [own.measurement]]
-    (value, stat, total, truth), y = np.array(rows)[..., point, -1].T, np.arange(len(closures))
+    value, stat, total, truth = np.array([[own[point, -1] for own in row] for row in rows]).T
+    y = np.arange(len(closures))
     axes.vlines(truth, y - 0.4, y + 0.4, COLOURS["b"], linewidth=2.5, label="Truth")
     axes.errorbar(value, y, xerr=total, fmt="none", color="black", elinewidth=1)
     axes.errorbar(value, y, xerr=stat, fmt="ko", elinewidth=3, label="Measured")

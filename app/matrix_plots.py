@@ -67,10 +67,10 @@ def extracted(method: MatrixMethod, pseudo_data: PseudoData, simulation: Simulat
         ylabel=f"Fraction of {method.flavour} jets",
     )
     axes.stairs(by_label(mc), edges, baseline=None, color=COLOURS["light"], linewidth=2.5, label="Simulation, truth")
-    axes.stairs(solved(mc), edges, baseline=None, color="black", label="Extracted")
+    axes.stairs(solved(mc), edges, baseline=None, color="black", label="Simulation, extracted")
     axes.stairs(solved(mc, None), edges, baseline=None, color="grey", linestyle=":", label="Without reweighting")
     axes.stairs(by_label(data), edges, baseline=None, color=COLOURS["b"], linewidth=2.5, label="Pseudo-data, truth")
-    axes.plot([(low + high) / 2 for low, high in pairwise(edges)], solved(data), "ko", label="Extracted")
+    axes.plot([(low + high) / 2 for low, high in pairwise(edges)], solved(data), "ko", label="Pseudo-data, extracted")
     axes.set_ylim(top=1.45 * axes.get_ylim()[1])
     axes.legend(ncols=2, fontsize="x-small", loc="upper center")
     return plot

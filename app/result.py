@@ -60,7 +60,7 @@ class Sheet:
 
 @dataclass(frozen=True)
 class Result:
-    """A scenario gives the first seven; `tagbed.run` adds the rest."""
+    """A scenario gives the first eight; `tagbed.run` adds the rest."""
 
     closures: Sequence[Closure] = ()
     checks: Sequence[Check] = ()
@@ -69,6 +69,7 @@ class Result:
     corrections: Sequence[Correction] = ()  # for scale_factors.json, beside those of the closures
     sheets: Sequence[Sheet] = ()
     documents: Mapping[str, Any] = field(default_factory=dict)  # each is written as NAME.json
+    headline: str = ""  # a finding to state above the verdicts
     scenario: str = ""
     description: str = ""
     seed: int | None = None
@@ -119,8 +120,8 @@ class Result:
         return all(closure.covered for closure in self.closures) and all(check.ok for check in self.checks)
 
     def verdicts(self) -> list[tuple[str, str]]:
-        """For each method, and for the checks: "good", "fair" or "bad", and a sentence."""
-        verdicts = [_verdict(closure) for closure in self.closures]
+        """For the headline, for each method, and for the checks: "good", "fair" or "bad", and a sentence."""
+        verdicts = [("fair", self.headline)] * bool(self.headline) + [_verdict(closure) for closure in self.closures]
         if failed := sum(not check.ok for check in self.checks):
             verdicts.append(("bad", f"{failed} of {len(self.checks)} checks fail."))
         elif self.checks:

@@ -225,13 +225,15 @@ class Setup:
         solved = np.where(np.isfinite(value) & has_errors, "ok", getattr(method, "failure", lambda _: "failed")(mc))
         status = np.where(self._enough(counts), solved, "too_few_events")
         blank = np.where(status == "ok", 1.0, np.nan)
-        value = value * blank
+        value, efficiency_mc = value * blank, efficiency_by_label(method, mc, method.flavour) * blank
 
         def shift(variation: Variation) -> Array:
             if variation.attributes:
                 other = Setup(changed(method, **variation.attributes), self.simulation, self.tagger)
                 return other._shift_from(value, data, inputs)
             varied = self.counts_of(variation.simulation, data.luminosity)
+            if variation.denominator_only:
+                return np.asarray(value * (efficiency_mc / efficiency_by_label(method, varied, method.flavour) - 1))
             if variation.as_data:
                 return np.asarray(scale_factors(method, without_labels(varied), mc, variation.inputs) - blank)
             return np.asarray((scale_factors(method, counts, varied, variation.inputs) - value) / variation.sigmas)
@@ -240,7 +242,6 @@ class Setup:
             source.name: _one_shift(source, [shift(own) for own in source.variations(self.simulation, inputs)], blank)
             for source in self.sources(given)
         }
-        efficiency_mc = efficiency_by_label(method, mc, method.flavour) * blank
         return Measurement(
             method.name,
             self.tagger.name,

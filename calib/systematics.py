@@ -19,6 +19,7 @@ class Variation(NamedTuple):
     inputs: Inputs
     as_data: bool = False  # whether that simulation takes the data's place
     attributes: Mapping[str, Any] = {}  # those of the method that are changed, for both samples
+    denominator_only: bool = False  # whether only the simulation's own efficiency is taken from it
 
 
 class Source(Protocol):
@@ -228,13 +229,17 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Resimulated:
-    """The signal simulated again with the recipe's alternative of this name. The shift includes that sample's noise."""
+    """The signal simulated again with the recipe's alternative of this name. The shift includes that sample's noise.
+
+    Where the estimator would magnify that noise, `denominator_only` varies the simulated efficiency alone.
+    """
 
     name: str
+    denominator_only: bool = False
 
     def variations(self, simulation: Simulation, inputs: Inputs) -> Sequence[Variation]:
         other = simulation.alternatives.get(self.name)
-        return [] if other is None else [Variation(1, other, inputs)]
+        return [] if other is None else [Variation(1, other, inputs, denominator_only=self.denominator_only)]
 
 
 @dataclass(frozen=True)

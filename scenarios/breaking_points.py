@@ -8,7 +8,7 @@ import numpy as np
 from tagbed import comparison_plots
 from tagbed.calib.by_label import labelled_jets, true_factor
 from tagbed.calib.measurement import Setup
-from tagbed.calib.method import Method, Recipe, medium
+from tagbed.calib.method import Method, Recipe, Size, medium
 from tagbed.calib.methods import recipes
 from tagbed.calib.samples import Simulation
 from tagbed.calib.scans import KNOBS, Knob, Scan
@@ -19,26 +19,30 @@ from tagbed.study import Study
 TAGGER = "deepcsv"
 DISTORTION = "none"  # the pseudo-data only give each method its quoted uncertainty
 RIVALS = {"cms2016": ("jp", "csvv2", "deepcsv", "transformer"), "atlas_run2": ("jp", "mv2c10", "transformer")}
-RESIMULATED = {"quick": 1, "standard": 2, "full": 2}  # values of each setting of the detector
+# Each value of a setting of the detector costs every sample again. So these scans have a smaller size, and few values.
+RESIMULATED: dict[Size, Size] = {"quick": "quick", "standard": "quick", "full": "standard"}
+VALUES = {"quick": 1, "standard": 1, "full": 2}
 
 
 def turned(study: Study, recipe: Recipe, nominal: Simulation, knob: Knob) -> dict[float, Simulation]:
     """The same collisions at each value."""
     if knob.turn:
         return {value: knob.turn(nominal, value) for value in knob.values}
-    return {value: study.simulation(recipe, {knob.setting: value}) for value in knob.values[: RESIMULATED[study.size]]}
+    return {value: study.simulation(recipe, {knob.setting: value}) for value in knob.values[: VALUES[study.size]]}
 
 
-def scans(study: Study, method: Method) -> dict[str, Scan]:
+def scans(study: Study, smaller: Study, method: Method) -> dict[str, Scan]:
     """The quoted uncertainty is that of the size `standard`, so that the map does not depend on the size."""
     pseudo_data, simulation, tagger = study.samples(recipe := method.recipe)
     measured = (setup := Setup(method, simulation, tagger)).measure(pseudo_data.data, {})
     statistical = measured.stat_covariance + measured.simulation_covariance
     scaled = measured.covariance + statistical * (recipe.luminosity[study.size] / recipe.luminosity["standard"] - 1)
     quoted = float(measured.errors(scaled)[medium(tagger), -1])
+    sides = {False: (study, setup), True: (smaller, Setup(method, smaller.samples(recipe).simulation, tagger))}
     return {
-        name: Scan.of(setup, knob.nominal, turned(study, recipe, simulation, knob), quoted, study.seed)
+        name: Scan.of(own, knob.nominal, turned(source, recipe, own.simulation, knob), quoted, study.seed)
         for name, knob in KNOBS.items()
+        for source, own in [sides[bool(knob.setting)]]
     }
 
 
@@ -74,7 +78,8 @@ def robustness(study: Study) -> Iterator[Plot | Sheet]:
 
 
 def run(study: Study) -> Result:
-    found = {method.name: scans(study, method) for method in study.applicable_methods()}
+    smaller = replace(study, size=RESIMULATED[study.size])
+    found = {method.name: scans(study, smaller, method) for method in study.applicable_methods()}
     points = {
         name: [own.breaking_point if np.isfinite(own.breaking_point) else "" for own in row.values()]
         for name, row in found.items()
@@ -86,6 +91,7 @@ def run(study: Study) -> Result:
         for kind, value in zip(("slope", "slope_error", "quoted"), (*scan.line, scan.quoted), strict=True)
     }
     title = "The value at which a method stops covering; empty if the scan shows none within three times its range"
-    return Result.of(
-        [Sheet(title, list(KNOBS), points), comparison_plots.breaking_map(found), *robustness(study), *figures.items()]
-    )
+    plot, every = comparison_plots.breaking_map(found), [own for row in found.values() for own in row.values()]
+    result = Result.of([Sheet(title, list(KNOBS), points), plot, *robustness(smaller), *figures.items()])
+    biased, broken = sum(own.significant for own in every), sum(np.isfinite(own.breaking_point) for own in every)
+    return replace(result, headline=f"Of {len(every)} scans, {biased} show a bias and {broken} a breaking point.")

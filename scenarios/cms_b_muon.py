@@ -1,7 +1,7 @@
 """CMS's b-jet measurements in jets with a muon: PtRel, LifeTime, System-8, and their BLUE."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
@@ -36,12 +36,12 @@ def weak_figures(samples: Samples) -> Iterator[tuple[str, float]]:
     ptrel = Setup(METHODS["ptrel"], simulation, tagger)
     fragmentation = weak_points.generator_weights(ptrel, "b_fragmentation_up", "b_fragmentation_down")
     yield from weak_points.bias_figures(ptrel, fragmentation).items()
-    for factor in System8.scaled:
-        methods = (System8(), changed(System8(), scaled=System8.scaled | {factor: 1.01}))
+    for factor, (side, scale) in product(System8.scaled, (("low", 0.99), ("high", 1.01))):
+        methods = (System8(), changed(System8(), scaled=System8.scaled | {factor: scale}))
         right, wrong = (
             weak_points.bias(Setup(method, simulation, tagger), replicas=2)[0][medium(tagger), -1] for method in methods
         )
-        yield f"bias_system8_{factor}_1_percent_high", float(wrong - right)
+        yield f"bias_system8_{factor}_1_percent_{side}", float(wrong - right)
     for name, with_muon in (("with_muon", True), ("without_muon", False)):
         sides, point = (pseudo_data.labelled, simulation), list(tagger.working_points)[medium(tagger)]
         true = true_factor(*sides, tagger, point, *(b_jets(side, with_muon) for side in sides))

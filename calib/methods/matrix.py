@@ -89,7 +89,7 @@ class MatrixMethod(multijets.CountsMultijets):
     axis = Axis("pt", (_JET_PT, 600.0, 800.0, 1000.0, 1200.0, 1500.0, 2000.0))
     sources: Sequence[Source] = (
         *map(systematics.GeneratorWeight, ("mu_r", "mu_f", "isr", "fsr", "pdf_gluon", "pdf_quark", "pdf_heavy")),
-        *map(systematics.Resimulated, RECIPE.alternatives),
+        *(systematics.Resimulated(name, denominator_only=True) for name in RECIPE.alternatives),
         systematics.JetEnergyScale(0.01, _JET_PT),
         systematics.JetEnergyResolution(0.1),
         systematics.Reselected("reweighting", ({"weights_from": "gluon"},)),
