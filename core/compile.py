@@ -16,7 +16,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite.binding import Linkage
 from numba.core.caching import UserProvidedCacheLocator
+from numba.core.codegen import JITCodeLibrary
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -83,6 +85,30 @@ class _Locator(UserProvidedCacheLocator):  # type: ignore[misc]
     @classmethod
     def from_function(cls, function: Callable[..., Any], file: str) -> "_Locator":
         return cls(function, file)
+
+
+_numbas_optimise = JITCodeLibrary._optimize_final_module
+
+
+def _optimise_with_private_callees(library: Any) -> None:
+    """Makes a tagbed function call its own copies of its callees, so that its bits depend on its source alone.
+
+    numba optimises a callee again in each caller, where fast math may round it otherwise, and then calls whichever
+    copy the process loaded first. A run that compiles would so differ from one that reads the cache.
+    """
+    _numbas_optimise(library)
+    functions = [own for own in library._final_module.functions if not own.is_declaration]
+    exported = [own.name for own in functions if own.linkage == Linkage.external]
+    if any(name.startswith("_ZN6tagbed") for name in exported):
+        library._shared_module = library._final_module.clone()  # for its callers, as numba would make it
+        for name in exported:
+            library._shared_module.get_function(name).linkage = Linkage.linkonce_odr
+        for own in functions:
+            if own.linkage == Linkage.linkonce_odr:
+                own.linkage = Linkage.internal
+
+
+JITCodeLibrary._optimize_final_module = _optimise_with_private_callees
 
 
 def _compile(function: Function, **options: bool) -> Function:

@@ -189,7 +189,7 @@ def run(study: Study) -> Result:
         *tag_probability_checks(events["mc"], mc, ratio),
     ]
     return Result(
-        headline=f"mu = {combined.mu:.1f} ({low:.1f} to {high:.1f}), and below {combined.limit_observed:.1f} at 95% CL.",
+        headline=f"mu = {combined.mu:.1f} ({low:.1f} to {high:.1f}), below {combined.limit_observed:.1f} at 95% CL.",
         checks=checks,
         figures=figures,
         sheets=sheets(filled, fits),

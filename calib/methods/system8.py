@@ -99,7 +99,7 @@ def solve(counts: Array, factors: Array, simulated: Array) -> Array:
         step = np.linalg.solve(jacobian.mT @ jacobian + (_DAMPING * size + 1e-14) * np.eye(8), jacobian.mT @ missing)
         unknowns = unknowns + np.stack(np.split(step[..., 0], 2, axis=-1))
     physical = (total * size[..., 0, 0] ** 2 < _MOST_CHI2) & (unknowns[..., :2].min(axis=(0, -1)) > 0)
-    physical &= (unknowns[0, ..., 2:] > unknowns[1, ..., 2:]).all(axis=-1)
+    physical &= unknowns[0, ..., 2] > unknowns[1, ..., 2]
     return np.where(physical, unknowns[0, ..., 3], np.nan)
 
 

@@ -201,9 +201,7 @@ def by_vegas(category, event, higgs, points):
 def test_both_weights_equal_those_of_vegas(category, event):
     ours = weights(category, [event], precision=0.01)
     for higgs, value, error in ((True, ours.tth[0], ours.tth_error[0]), (False, ours.ttbb[0], ours.ttbb_error[0])):
-        reference, own_error = by_vegas(
-            category, event, higgs, (10_000 if event == 0 else 30_000) * (3 if category == "dilepton" else 1)
-        )
+        reference, own_error = by_vegas(category, event, higgs, 30_000 * (3 if category == "dilepton" and event else 1))
         print(f"{category} {event}: {value / reference:.3f} +- {np.hypot(error, own_error) / reference:.3f}")
         assert np.hypot(error, own_error) < 0.05 * reference
         assert abs(value - reference) < 3.5 * np.hypot(error, own_error)

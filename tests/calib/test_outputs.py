@@ -79,7 +79,17 @@ def test_text_stays_text(result, tmp_path):
     text = r"<b>R&D</b> $\x$"
     closure = replace(result.closures[0], measurement=replace(result.closures[0].measurement, tagger=text))
     checks, drawn = [Check(text, 1, 0, 1, 0)], [plots.scale_factor(closure, "M")]
-    report = Result([closure], checks, {text: 1.0}, drawn, (), text, text, 1, {text: text}).save(tmp_path)
+    report = Result(
+        [closure],
+        checks,
+        {text: 1.0},
+        drawn,
+        headline=text,
+        scenario=text,
+        description=text,
+        seed=1,
+        settings={text: text},
+    ).save(tmp_path)
     assert "R&D" not in report.read_text(encoding="utf-8")
     assert "&lt;b&gt;R&amp;D" in report.read_text(encoding="utf-8")
 

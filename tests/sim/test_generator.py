@@ -1,5 +1,9 @@
 """Whole collisions: conservation in decays, lifetimes, and weights that restore the plain sample."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
@@ -26,6 +30,13 @@ def parents(particles):
 
 def of_children(particles, values):
     return np.bincount(parents(particles), values, len(particles) + 1)[:-1]
+
+
+def test_a_process_that_compiles_gives_the_bits_of_one_that_reads_the_cache(tmp_path):
+    script = "import tagbed, hashlib, awkward; print(hashlib.md5(awkward.ravel({}).to_numpy()).hexdigest())"
+    command = [sys.executable, "-c", script.format("tagbed.generate('ttbar', 100).particles.px")]
+    cold, warm = (subprocess.check_output(command, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}) for _ in "12")
+    assert cold.split()[-1] == warm.split()[-1]
 
 
 def cross_section(batch, counts):
