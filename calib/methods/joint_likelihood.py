@@ -36,6 +36,9 @@ from tagbed.core.tables import Array, Batch
 
 _MASS_EDGES = (110.0, 160.0)  # GeV; a b jet's pair ends at 153
 _N_MASS, _MOST_FACTOR = len(_MASS_EDGES) + 1, 20.0
+# The axes of [f_1, f_2, k_1, k_2, m_1, m_2] that each margin sums over. They leave each jet's flavour, bin and mass;
+# and the two jets' flavours, their bins and their masses.
+_MARGINS, _SWEEPS = ((1, 3, 5), (0, 2, 4), (2, 3, 4, 5), (0, 1, 2, 3), (0, 1, 4, 5)), 8
 _IS_B = np.array([[1.0, 1.0, 0.0], [0.0, 0.0, 1.0]])
 
 
@@ -53,6 +56,18 @@ def _factors(points: int, bins: int) -> Array:
     norm = 2 * (bins * (points + 1) + k_1 * bins + k_2)
     factors = np.concatenate([jet[k_1, s_1, f_1], jet[k_2, s_2, f_2], norm[..., None]], axis=-1)
     return factors.reshape(bins, bins, 1, points + 1, points + 1, 4, -1)
+
+
+def _smoothed(events: Array) -> Array:
+    """[f_1, f_2, k_1, k_2, masses], by proportional fitting to the margins that hold the physics.
+
+    Noise in a template makes the fit take too little of it, which would bias the b fraction upward.
+    """
+    counts = np.maximum(events, 0.0).reshape(*events.shape[:-1], _N_MASS, _N_MASS)
+    fitted = np.ones(counts.shape)
+    for summed in _MARGINS * _SWEEPS:
+        fitted *= share(counts.sum(axis=summed, keepdims=True), fitted.sum(axis=summed, keepdims=True))
+    return fitted.reshape(events.shape)
 
 
 class JointLikelihood(CountsProbes):
@@ -96,6 +111,7 @@ class JointLikelihood(CountsProbes):
         points, bins = mistag.shape
         chance = np.stack([in_intervals(mistag.T), np.ones((bins, points + 1))], axis=-1)  # 1 where a factor is fitted
         events = np.tensordot(np.kron(_IS_B, _IS_B), mc["flavours"].sum(axis=0), 1).reshape(2, 2, bins, bins, -1)
+        events = _smoothed(events)
         nominal = np.einsum("fgklm,ksf,ltg->klmstfg", events, chance, chance).reshape(*data["tags"].shape, 4)
 
         passed = np.vstack([jets[BOTTOM].sum(axis=0), tagged(jets[BOTTOM])])

@@ -178,7 +178,7 @@ class Equation3:
 
 
 def by_vegas(category, event, higgs, points):
-    """The sum over assignments. Those that a first look finds to matter get further iterations."""
+    """The sum over assignments. Those that a first look finds to matter get further points."""
     integrand, rng = Equation3(category, higgs, *(own[event] for own in events(category))), np.random.default_rng(event)
     lights = range(2 if category == "lost quark, six jets" else 1)
     runs = []
@@ -190,8 +190,9 @@ def by_vegas(category, event, higgs, points):
     total, results = sum(first.mean for _, _, first in runs), []
     for integrator, function, result in runs:
         if result.mean > 0.003 * total:
-            integrator(function, nitn=3, neval=points)
-            result = integrator(function, nitn=2, neval=points, adapt=False)
+            share = 1 + round(10 * result.mean / total)
+            integrator(function, nitn=5, neval=points * share, alpha=0.3)
+            result = integrator(function, nitn=3, neval=points * share, adapt=False)
         results.append(result)
     return 1e-45 * sum(own.mean for own in results), 1e-45 * np.linalg.norm([own.sdev for own in results])
 
@@ -201,7 +202,7 @@ def by_vegas(category, event, higgs, points):
 def test_both_weights_equal_those_of_vegas(category, event):
     ours = weights(category, [event], precision=0.01)
     for higgs, value, error in ((True, ours.tth[0], ours.tth_error[0]), (False, ours.ttbb[0], ours.ttbb_error[0])):
-        reference, own_error = by_vegas(category, event, higgs, 30_000 * (3 if category == "dilepton" and event else 1))
+        reference, own_error = by_vegas(category, event, higgs, 10_000 if event == 0 else 15_000)
         print(f"{category} {event}: {value / reference:.3f} +- {np.hypot(error, own_error) / reference:.3f}")
         assert np.hypot(error, own_error) < 0.05 * reference
         assert abs(value - reference) < 3.5 * np.hypot(error, own_error)
