@@ -41,7 +41,10 @@ def leptons(rng, events, kind):
 
 
 def batch(rng, events, cross_section, means=NOMINAL, fractions=(0.25, 0.05, 0.7), kind="e_mu", paired=False):
-    """Independent jets, whose pT alone hints at their flavour. If `paired`, b jets also lie near the leptons."""
+    """Independent jets, whose pT alone hints at their flavour.
+
+    If `paired`, so does each jet's mass with its own lepton, which is too far from the other to be mistaken.
+    """
     one, n_jets = np.ones(events, int), rng.choice([1, 2, 3], events, p=[0.1, 0.8, 0.1]) + 2 * (kind == "muon")
     flavour = rng.choice(3, n_jets.sum(), p=fractions)
     pt = (30 if kind == "muon" else 20) + rng.exponential(np.array([35, 45, 65])[flavour])
@@ -60,10 +63,10 @@ def batch(rng, events, cross_section, means=NOMINAL, fractions=(0.25, 0.05, 0.7)
         "met": table(MET, one, pt=met, phi=directions(rng, events)["phi"]),
     }
     for place, name in enumerate(("electrons", "muons") if paired else ()):
-        jets = tables["jets"]
-        own = (flavour == 2) & (jets.local_index == place)
-        lepton = tables[name].rows[jets.event_index[own]]
-        jets.rows["eta"][own], jets.rows["phi"][own] = lepton["eta"], np.angle(np.exp(1j * (lepton["phi"] + 0.9)))
+        jets, lepton = tables["jets"], tables[name].rows
+        own, lepton["eta"] = jets.local_index == place, 4.0 * place - 2.0
+        turned = lepton["phi"][jets.event_index] + np.where(flavour == 2, 0.7, 2.5)
+        jets.rows["eta"][own], jets.rows["phi"][own] = 4.0 * place - 2.0, np.angle(np.exp(1j * turned[own]))
     return tables
 
 
