@@ -197,8 +197,14 @@ def by_vegas(category, event, higgs, points):
     return 1e-45 * sum(own.mean for own in results), 1e-45 * np.linalg.norm([own.sdev for own in results])
 
 
-@pytest.mark.parametrize("category", CATEGORIES)
-@pytest.mark.parametrize("event", [0, *(pytest.param(event, marks=pytest.mark.validate) for event in (1, 2, 3))])
+@pytest.mark.parametrize(
+    ("category", "event"),
+    [
+        pytest.param(category, event, marks=[pytest.mark.validate] * (event > 0 or category not in CATEGORIES[::2]))
+        for category in CATEGORIES
+        for event in range(3)
+    ],
+)
 def test_both_weights_equal_those_of_vegas(category, event):
     ours = weights(category, [event], precision=0.01)
     for higgs, value, error in ((True, ours.tth[0], ours.tth_error[0]), (False, ours.ttbb[0], ours.ttbb_error[0])):

@@ -51,8 +51,19 @@ class TestOnSimulation:
         testing.check_can_fail(method, **({"luminosity": 0.7} if size is SMALL else size))
 
 
+# The costliest samples and fits are left to `make validate`, to keep `make test` short.
+COSTLY = ("negative_tag", "double_b_lifetime", "top_mistag", "matrix", "joint_likelihood")
+
+
 # System-8 has no solution in so few events; test_system8.py tries it on counts.
-@pytest.mark.parametrize("method", [name for name in METHODS if name not in ("tag_and_probe", "system8")])
+@pytest.mark.parametrize(
+    "method",
+    [
+        pytest.param(name, marks=[pytest.mark.validate] * (name in COSTLY))
+        for name in METHODS
+        if name not in ("tag_and_probe", "system8")
+    ],
+)
 def test_a_small_full_chain_is_covered(method):
     luminosity = 0.5 * METHODS[method].recipe.luminosity["quick"]
     testing.check_full_chain(method, "realistic", luminosity=luminosity)
