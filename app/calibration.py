@@ -63,8 +63,7 @@ def _needs(method: Method, tagger: _Column, helpers: Sequence[_Column]) -> Needs
     tables = [tagger.collection if name == "jets" else name for name in method.recipe.tables]
     columns = [f"{tagger.collection}.{label}" for label in _LABELS.get(method.flavour, ("flavour",))]
     columns += [
-        own.replace("jets.", f"{tagger.collection}.") if own.startswith("jets.") else own
-        for own in getattr(method, "columns", ())
+        own.replace("jets.", f"{tagger.collection}.") if own.startswith("jets.") else own for own in method.columns
     ]
     columns += ["crossing.mean_pileup"] * (method.axis.variable == "pileup")
     return Needs(method.name, tuple(dict.fromkeys([*tables, *scores])), tuple(columns), scores)
@@ -103,7 +102,7 @@ def calibrate(
         raise InputError(f"the luminosity must be a positive number of 1/fb, not {luminosity}")
     if out is not None:
         check_output(Path(out), force, [*sides[0], *sides[1]])
-    name, collection = collection_of(tagger, getattr(found, "collection", "jets"))
+    name, collection = collection_of(tagger, found.collection or "jets")
     column = _Column(name, collection, mapping.uses_soft_muons or uses_soft_muons(name))
     methods.check_tagger(found, column)
     helpers = _helpers(found, column)

@@ -25,6 +25,7 @@ from tagbed.reco.truth.jet_labels import MATCHED_PT_MIN, jet_labels, labelling_h
 from tagbed.reco.truth.jets import PT_MIN, RADIUS, truth_jets
 from tagbed.reco.truth.track_finding import find_tracks
 from tagbed.reco.truth.track_labels import track_labels
+from tagbed.reco.truth.trails import with_trails
 from tagbed.settings import Settings
 from tagbed.sim.generator import generate
 from tagbed.sim.settings import GeneratorSettings
@@ -64,7 +65,7 @@ def _pool(
         if jet_pt_max is not None:
             particles = particles.where(truth_jets(particles, RADIUS, jet_pt_max).counts[particles.event_index] == 0)
         collisions = place_collisions(event_keys(seed, role, "minbias", -1 - numbers, "collisions"), card, conditions)
-        return traces(particles, collisions, card, conditions)
+        return with_trails(traces(particles, collisions, card, conditions), card)
 
     return PileupPool(size, make)
 
@@ -72,7 +73,7 @@ def _pool(
 def _track(batch: Batch, keys: Keys, pool: PileupPool, settings: Settings, keep: Collection[str]) -> Batch:
     """From the collisions of a few events to their tracks, cells and stubs."""
     card, conditions, own_keys = settings.detector, settings.conditions, partial(keys, batch["events"]["number"])
-    hard = traces(batch["particles"], batch["collisions"], card, conditions)
+    hard = with_trails(traces(batch["particles"], batch["collisions"], card, conditions), card)
     signals = respond(overlay(hard, pool, batch["pileup"]), own_keys, card, conditions)
     if settings.distort:
         recorded = {name: signals[name] for name in OPTIONAL["hits"]}

@@ -18,7 +18,7 @@ from tagbed.cache import cached_events
 from tagbed.calib.by_label import labelled_jets
 from tagbed.calib.judge import judge
 from tagbed.calib.measurement import Given
-from tagbed.calib.method import SIZES, Method, Recipe, Size, check_tagger, objection
+from tagbed.calib.method import SIZES, Method, Recipe, Size, check_tagger
 from tagbed.calib.registry import METHODS, find_method
 from tagbed.calib.samples import PseudoData, Simulation, process_of
 from tagbed.core.compile import stage_folder
@@ -139,9 +139,9 @@ class Study:
         return [
             method
             for method in METHODS.values()
-            if getattr(method, "collection", "jets") == tagger.collection
+            if (method.collection or "jets") == tagger.collection
             and (method.flavour == "quark") == for_quarks
-            and not objection(method, tagger)
+            and not method.objection(tagger)
         ] + own
 
     def find_tagger(self, tagger: str | Tagger | None = None, *methods: Method) -> Tagger:

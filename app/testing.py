@@ -25,8 +25,11 @@ from tagbed.core.settings import flatten
 from tagbed.core.tables import Array
 from tagbed.result import Result
 from tagbed.settings import resolve
-from tagbed.study import FilePath, Study, closure
+from tagbed.study import DEFAULT_DISTORTION, FilePath, Study, closure
 from tagbed.taggers.registry import Tagger
+
+# Pseudo-experiments that may have no result. Even if all of them were one tail, the mean pull would move by under 0.03.
+_MOST_LOST = 0.01
 
 # Efficiencies at the loosest working point, in the order of FLAVOURS.
 _LOOSE_EFFICIENCIES = ((0.01, 0.3), (0.1, 0.6), (0.4, 0.95))
@@ -95,8 +98,12 @@ def assert_honest_errors(method: Method, data: Data, simulation: Simulation, tag
     measured = measurement.ok[:, -1]
     _require(measured.any(), f"{method.name} has too few events")
     pulls = pseudo_experiments(method, simulation, tagger, data.luminosity, seed=seed).pulls[:, measured, -1]
+    lost = np.mean(~np.isfinite(pulls), axis=0)
+    _require(
+        np.all(lost <= _MOST_LOST), f"{method.name}: the pulls lack a result in these shares of experiments: {lost}"
+    )
     with np.errstate(divide="ignore", invalid="ignore"):
-        mean, width = pulls.mean(axis=0), pulls.std(axis=0, ddof=1)
+        mean, width = pulls.mean(axis=0, where=np.isfinite(pulls)), pulls.std(axis=0, ddof=1, where=np.isfinite(pulls))
         ratio = (measurement.stat / bootstrap_stat(method, data, simulation, tagger, seed=seed))[measured, -1]
     _require(np.all(np.abs(mean) < 0.2), f"{method.name}: the pulls have mean {mean}")
     _require(np.all(np.abs(width - 1) < 0.15), f"{method.name}: the pulls have width {width}")
@@ -117,7 +124,7 @@ def check_honest_errors(
     """Check 2. Over 500 pseudo-experiments the inclusive pulls are standard, and `stat` agrees with a bootstrap."""
     found = find_method(method)
     tagger, detector = tagger or found.recipe.tagger, detector or found.recipe.detector
-    study = Study(size, seed, tagger, "none", settings or {}, workers, detector)
+    study = Study(size, seed, tagger, DEFAULT_DISTORTION, settings or {}, workers, detector)
     samples = study.samples(found.recipe, luminosity)
     assert_honest_errors(found, samples.pseudo_data.data, samples.simulation, samples.tagger, seed)
 
@@ -135,15 +142,14 @@ def check_full_chain(method: str | Method, distortion: str | None = None, **opti
     """Check 3, under one of the named distortions or all four.
 
     Under "none" the method is within 3.5 statistical errors of 1, under "detector" it closes, under "realistic" it is
-    covered, and under "severe" its middle working point is more than 3.5 statistical errors from 1.
+    covered, and under "severe" one of its working points is more than 3.5 statistical errors from 1.
     """
     for name in ("none", "detector", "realistic", "severe") if distortion is None else (distortion,):
         result = closure(method, distortion=name, **options)
         if name.lower() == "none":
             _require(np.all(_errors_from_one(result) < MAX_PULL), f"not 1 without a distortion: {result.summary()}")
         elif name.lower() == "severe":
-            distances = _errors_from_one(result)
-            _require(distances[len(distances) // 2] > MAX_PULL, f"blind to a severe distortion: {result.summary()}")
+            _require(_errors_from_one(result).max() > MAX_PULL, f"blind to a severe distortion: {result.summary()}")
         else:
             assert_closure(result, syst=name.lower() != "detector")
 

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from tagbed.calib.histograms import Counted, Histograms, propagate
+from tagbed.calib.histograms import Counted, Histograms, propagate, without_labels
 from tagbed.calib.measurement import Setup, scale_factors
 from tagbed.calib.method import Method, Scorer
 from tagbed.calib.samples import Data, Simulation, observable
-from tagbed.calib.systematics import InputFactor, Inputs
+from tagbed.calib.systematics import InputFactor, Inputs, NonClosure
 from tagbed.core.errors import InputError
 from tagbed.core.executor import Executor
 from tagbed.core.random import named_key
@@ -25,11 +25,12 @@ class Ensemble:
 
     value: Array
     error: Array  # of the data, the simulation and the input factors together
+    non_closure: Array | float = 0.0  # the offset from 1 that the method quotes as that source, if it has it
 
     @property
     def pulls(self) -> Array:
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.asarray((self.value - 1.0) / self.error)
+            return np.asarray((self.value - 1.0 - self.non_closure) / self.error)
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,11 @@ def pseudo_experiments(
     unlabelled = Histograms.fill(setup.selection(observable(simulation.tables)))
     run = _Experiments(method, setup.mc, unlabelled, setup.mc_weights(luminosity), setup.full_inputs({}), seed)
     tasks = (range(first, min(first + _AT_A_TIME, experiments)) for first in range(0, experiments, _AT_A_TIME))
-    return Ensemble(*np.concatenate(list(executor.map(run, tasks) if executor else map(run, tasks))).swapaxes(0, 1))
+    value, error = np.concatenate(list(executor.map(run, tasks) if executor else map(run, tasks))).swapaxes(0, 1)
+    if not any(isinstance(source, NonClosure) for source in method.sources):
+        return Ensemble(value, error)
+    parent = setup.mc.counts(run.weights)
+    return Ensemble(value, error, scale_factors(method, without_labels(parent), parent, run.inputs) - 1.0)
 
 
 def bootstrap_stat(
@@ -100,4 +105,5 @@ def bootstrap_stat(
     rng = np.random.default_rng(named_key(seed, method.name, "stat"))
     draws = (filled.counts(rng.poisson(size=len(filled.events))) for _ in range(replicas))
     with np.errstate(invalid="ignore"):
-        return np.asarray(np.std([scale_factors(method, counts, mc, inputs) for counts in draws], axis=0, ddof=1))
+        values = np.ma.masked_invalid([scale_factors(method, counts, mc, inputs) for counts in draws])
+    return np.asarray(values.std(axis=0, ddof=1).filled(np.nan))

@@ -9,7 +9,7 @@ from tagbed.calib.by_label import labelled_counts
 from tagbed.calib.histograms import Counts, covariance_of, without_labels
 from tagbed.calib.labels import quantity
 from tagbed.calib.measurement import Given, Measurement, Setup, efficiency_by_label, scale_factors
-from tagbed.calib.method import Method, Scorer, tag_rate
+from tagbed.calib.method import Method, Scorer
 from tagbed.calib.samples import PseudoData, Simulation
 from tagbed.calib.systematics import Inputs
 from tagbed.core.errors import InputError
@@ -94,8 +94,7 @@ def true_inputs(method: Method, data: Counts, mc: Counts) -> Inputs:
 
 
 def _inclusive_efficiency(method: Method, sample: Simulation, tagger: Scorer) -> Array:
-    rate = tag_rate(labelled_counts(sample, tagger, method.flavour, method.axis)[0])
-    return quantity(method.averaged(rate[:, :-1]) if hasattr(method, "averaged") else rate, method.flavour)
+    return quantity(method.rate(labelled_counts(sample, tagger, method.flavour, method.axis)[0]), method.flavour)
 
 
 def judge(

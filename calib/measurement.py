@@ -212,8 +212,8 @@ class Setup:
         rng = np.random.default_rng(named_key(method.name, "errors"))
 
         def covariance(function: Callable[[Counts], Array], sample: Counted) -> Array:
-            if replicas := getattr(method, "replicas", 0):
-                return replicate(function, sample, replicas, rng)
+            if method.replicas:
+                return replicate(function, sample, method.replicas, rng)
             return propagate(function, [sample], DIRECTIONS, rng)
 
         of_data = covariance(lambda seen: scale_factors(method, seen, mc, inputs), Counted(filled, once, once))
@@ -222,7 +222,7 @@ class Setup:
         )
 
         has_errors = np.isfinite(np.diag(of_data + of_mc)).reshape(value.shape)
-        solved = np.where(np.isfinite(value) & has_errors, "ok", getattr(method, "failure", lambda _: "failed")(mc))
+        solved = np.where(np.isfinite(value) & has_errors, "ok", method.failure(mc))
         status = np.where(self._enough(counts), solved, "too_few_events")
         blank = np.where(status == "ok", 1.0, np.nan)
         value, efficiency_mc = value * blank, efficiency_by_label(method, mc, method.flavour) * blank

@@ -3,10 +3,11 @@
 Results are arrays [working point, bin], with the inclusive result as one more bin at the end.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, get_args, runtime_checkable
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -50,58 +51,59 @@ class Recipe:
         return list(dict.fromkeys(map(process_of, self.processes)))
 
 
-@runtime_checkable
-class Method(Protocol):
+class Method(ABC):
     """Labelled counts, those of the simulation, have two axes before the method's own: process and flavour.
 
     The processes are the signal, then the recipe's backgrounds in its order, then any others.
     """
 
-    @property
-    def name(self) -> str: ...
+    name: str
+    description: str  # one line
+    flavour: str  # whose scale factor it measures
+    axis: Axis
+    recipe: Recipe
+    inputs: tuple[str, ...] = ()  # the flavours whose scale factors it is given
+    sources: Sequence[Source] = ()
+    breaking: str | Mapping[str, Any] = ""  # a distortion that violates its key assumption
+    collection: str | None = None  # the jets that it needs, if not any will do
+    columns: tuple[str, ...] = ()  # the optional columns that it needs in a user's files
+    replicas = 0  # if above 0, the statistical errors come from so many replicas of the counts, not from slopes
 
-    @property
-    def description(self) -> str:
-        """One line."""
-
-    @property
-    def flavour(self) -> str:
-        """Whose scale factor it measures."""
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        """The flavours whose scale factors it is given."""
-
-    @property
-    def axis(self) -> Axis: ...
-
-    @property
-    def sources(self) -> Sequence[Source]: ...
-
-    @property
-    def recipe(self) -> Recipe: ...
-
-    @property
-    def breaking(self) -> str | Mapping[str, Any]:
-        """A distortion that violates its key assumption."""
-
+    @abstractmethod
     def selection(self, simulation: Simulation, tagger: Scorer) -> Selection:
         """The selection for both samples. Cuts and classifiers are derived here, from the simulation alone."""
 
+    @abstractmethod
     def estimate(self, data: Counts, mc: Counts, inputs: Inputs) -> Array:
         """The efficiency in data. `mc` is labelled, and normalised to the data's luminosity."""
 
+    @abstractmethod
     def efficiency(self, labelled: Counts, flavour: int) -> Array:
         """The same quantity by label, on the same jets: the simulation's efficiency, and the judge's truth."""
 
+    @abstractmethod
     def support(self, counts: Counts) -> Array:
         """The smallest count on which each result rests."""
 
+    @abstractmethod
     def expect(self, efficiency: Array, fractions: Array, jets: float) -> Counts:
         """Labelled counts of a world that obeys the method's assumptions.
 
         `efficiency` is [flavour, working point], the same at every pT, and `fractions` is [flavour].
         """
+
+    def rate(self, counts: Array) -> Array:
+        """The tag rates of counts [score interval, bin], with the inclusive one formed as the method's own is."""
+        return tag_rate(counts)
+
+    def objection(self, tagger: Any) -> str:
+        """Why it cannot calibrate this tagger, or ""."""
+        fits = self.collection in (None, getattr(tagger, "collection", self.collection))
+        return "" if fits else f"it needs a tagger of {self.collection}"
+
+    def failure(self, mc: Counts) -> Array | str:
+        """The status of the results that have enough events and yet no value."""
+        return "failed"
 
 
 def score_interval(scores: Array, tagger: Scorer) -> Array:
@@ -127,16 +129,8 @@ def against(method: Method, axis: Axis, name: str) -> Method:
     return changed(method, axis=axis, name=name)
 
 
-def objection(method: Method, tagger: Scorer) -> str:
-    """Why a method cannot calibrate a tagger, or "". It may name a `collection`, and have an `objection(tagger)`."""
-    needed = getattr(method, "collection", None)
-    if needed and getattr(tagger, "collection", needed) != needed:
-        return f"it needs a tagger of {needed}"
-    return str(getattr(method, "objection", lambda _: "")(tagger))
-
-
 def check_tagger(method: Method, tagger: Scorer) -> None:
-    if reason := objection(method, tagger):
+    if reason := method.objection(tagger):
         raise InputError(f"{method.name} cannot calibrate {tagger.name}: {reason}")
 
 
@@ -173,7 +167,7 @@ def tagged_non_b(counts: Array, inputs: Inputs) -> Array:
     return np.asarray(predicted)
 
 
-class CountsProbes:
+class CountsProbes(Method):
     """The members that a b-jet method has if its histogram "probes" holds each of its jets once.
 
     That histogram is labelled by the jet's flavour, and its last axes are the score interval and the bin.

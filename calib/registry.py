@@ -57,6 +57,8 @@ def find_method(method: str | Method) -> Method:
         method = own
     if isinstance(method, str):
         return METHODS[choose("method", method, METHODS)]
-    if isinstance(method, type) or not isinstance(method, Method):
-        raise InputError("a method is a name, or an object with all that tagbed.calib.method.Method lists")
+    if not isinstance(method, Method):
+        raise InputError("a method is a name, or an instance of a subclass of tagbed.calib.method.Method")
+    if missing := [name for name in Method.__annotations__ if not hasattr(method, name)]:
+        raise InputError(f"the method {type(method).__name__} must state its {' and '.join(missing)}")
     return method

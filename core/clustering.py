@@ -10,7 +10,7 @@ refreshed lazily: a stale distance is still a lower bound, and is recomputed onl
 import numpy as np
 
 from tagbed.core import kinematics
-from tagbed.core.compile import inline, kernel, step
+from tagbed.core.compile import inline, int64, kernel, step
 from tagbed.core.kinematics import Momentum
 from tagbed.core.tables import Array
 
@@ -23,6 +23,7 @@ GHOST_SCALE = 1e-18
 _SLOT_MASK = 2**20 - 1
 _NEVER = 2**63 - 1
 _LAST_STRIP_RAPIDITY = 6.0
+_SCAN = 8  # a scan runs on to a multiple of this, so that it fills whole vector registers
 
 
 @inline
@@ -53,17 +54,20 @@ def _strip(rapidity: float, radius: float) -> int:
 
 
 @step
-def _nearest(y: Array, phi: Array, weight: Array, starts: Array, slot: int, radius: float) -> int:
-    """The smallest distance of `slot`, packed with its partner: itself for the beam."""
+def _nearest(y: Array, phi: Array, weight: Array, starts: Array, slot: int, radius: float, is_input: bool) -> int:
+    """The smallest distance of `slot`, packed with its partner: itself for the beam.
+
+    An input counts with its own weight alone, which leaves a pair of inputs to the one that decides their distance.
+    """
     own_y, own_phi, own_weight = y[slot], phi[slot], weight[slot]
     strip = _strip(own_y, radius)
-    y[slot] = np.inf
     best = _packed(own_weight * radius * radius, slot)
-    for other in range(np.uint64(starts[strip - 1]), np.uint64(starts[strip + 2])):
+    first = starts[strip - 1]
+    for other in range(np.uint64(first), np.uint64(first + ((starts[strip + 2] - first + _SCAN - 1) & -_SCAN))):
         dphi = np.pi - abs(np.pi - abs(phi[other] - own_phi))
-        distance = min(own_weight, weight[other]) * ((y[other] - own_y) ** 2 + dphi * dphi)
-        best = min(best, _packed(distance, np.int64(other)))  # type: ignore[arg-type]
-    y[slot] = own_y
+        least = own_weight if is_input else min(own_weight, weight[other])
+        distance = least * ((y[other] - own_y) ** 2 + dphi * dphi)
+        best = min(best, _NEVER if np.int64(other) == slot else _packed(distance, int64(other)))
     return best
 
 
@@ -92,20 +96,26 @@ def merge_tree(momenta: Array, radius: float, power: int, z_cut: float, r_cut: f
     """
     n = len(momenta)
     nodes, child = np.empty((2 * n, 4)), np.empty(2 * n, np.int64)
-    y, phi, weight, rapidities = np.empty(n), np.empty(n), np.empty(n), np.empty(n)
+    y, phi, weight = np.full(n + _SCAN, np.inf), np.zeros(n + _SCAN), np.ones(n + _SCAN)
+    columns = np.empty((4, n))  # side by side, so that rapidity, azimuth and weight are found in vector registers
     node_at, partner_slot, partner_node = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, np.int64)
     starts = np.zeros(_strip(np.inf, radius) + 3, np.int64)
     for i in range(n):
         put_vector(nodes, i, vector_at(momenta, i))
-        rapidities[i] = kinematics.rapidity(vector_at(momenta, i))
+        columns[0, i], columns[1, i], columns[2, i], columns[3, i] = vector_at(momenta, i)
+    rapidities, azimuths, weights, pz = columns[0], columns[1], columns[2], columns[3]
+    for i in range(n):
+        p = (rapidities[i], azimuths[i], weights[i], pz[i])
+        rapidities[i], azimuths[i], weights[i] = kinematics.rapidity(p), kinematics.phi(p), _weight(p, power)
+    for i in range(n):
         starts[_strip(rapidities[i], radius)] += 1
     for strip in range(1, len(starts)):
         starts[strip] += starts[strip - 1]
     for i in range(n):
-        strip, p = _strip(rapidities[i], radius), vector_at(momenta, i)
+        strip = _strip(rapidities[i], radius)
         starts[strip] -= 1
         slot = starts[strip]
-        node_at[slot], y[slot], phi[slot], weight[slot] = i, rapidities[i], kinematics.phi(p), _weight(p, power)
+        node_at[slot], y[slot], phi[slot], weight[slot] = i, rapidities[i], azimuths[i], weights[i]
 
     leaves = 2
     while leaves < n:
@@ -113,7 +123,8 @@ def merge_tree(momenta: Array, radius: float, power: int, z_cut: float, r_cut: f
     tournament = np.full(2 * leaves, _NEVER)
     n_nodes, n_searched = n, 0
     while n_searched < n or tournament[1] != _NEVER:
-        if n_searched < n:
+        is_input = n_searched < n
+        if is_input:
             slot = n_searched
             n_searched += 1
         else:
@@ -139,7 +150,7 @@ def merge_tree(momenta: Array, radius: float, power: int, z_cut: float, r_cut: f
                 _enter(tournament, other, _NEVER)
                 if other == slot:
                     continue
-        best = _nearest(y, phi, weight, starts, slot, radius)
+        best = _nearest(y, phi, weight, starts, slot, radius, is_input)
         partner_slot[slot] = best & _SLOT_MASK
         partner_node[slot] = node_at[best & _SLOT_MASK]
         _enter(tournament, slot, (best & ~_SLOT_MASK) | slot)

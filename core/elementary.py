@@ -6,30 +6,39 @@ import numpy as np
 
 from tagbed.core.compile import inline
 
+FOLD = 0.41421356  # tan(pi / 8)
+
 _ARCTAN = tuple((-1.0) ** k / (2 * k + 1) for k in reversed(range(12)))
-_ARTANH = tuple(1.0 / (2 * k + 1) for k in reversed(range(7)))
+_ARTANH = tuple(1.0 / (2 * k + 1) for k in reversed(range(8)))
 _SINC = tuple((-1.0) ** k / math.factorial(2 * k + 1) for k in reversed(range(8)))
-_COS = tuple((-1.0) ** k / math.factorial(2 * k) for k in reversed(range(9)))
+_COS = tuple((-1.0) ** k / math.factorial(2 * k) for k in reversed(range(10)))
 _EXP = tuple(1.0 / math.factorial(k) for k in reversed(range(10)))
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
 
 @inline
 def _horner(coefficients: tuple[float, ...], x: float) -> float:
-    total = 0.0
-    for coefficient in coefficients:
-        total = total * x + coefficient
+    """An even number of coefficients, the highest first. Two at a time, which halves the chain of dependent steps."""
+    total = coefficients[0] * x + coefficients[1]
+    for k in range(2, len(coefficients), 2):
+        total = total * (x * x) + (coefficients[k] * x + coefficients[k + 1])
     return total
 
 
 @inline
 def arctan2(y: float, x: float) -> float:
     small, large = min(abs(x), abs(y)), max(abs(x), abs(y), 1e-300)
-    folded = small > 0.41421356 * large  # tan(pi / 8)
+    folded = small > FOLD * large
     t = (small - large if folded else small) / (small + large if folded else large)
-    angle = t * _horner(_ARCTAN, t * t) + (0.25 * math.pi if folded else 0.0)
+    angle = t * small_arctan_ratio(t) + (0.25 * math.pi if folded else 0.0)
     angle = 0.5 * math.pi - angle if abs(y) > abs(x) else angle
     return math.copysign(math.pi - angle if x < 0.0 else angle, y)
+
+
+@inline
+def small_arctan_ratio(t: float) -> float:
+    """arctan(t) / t, for |t| up to FOLD."""
+    return _horner(_ARCTAN, t * t)
 
 
 @inline

@@ -35,9 +35,8 @@ def reach_to_radius(path: Path, radius: float) -> float:
 def length_of(path: Path, reach: float) -> float:
     """The transverse path length of a reach."""
     half_tangent = 0.5 * path[6] * reach
-    if abs(half_tangent) < 0.05:
-        square = half_tangent * half_tangent
-        return reach * (1.0 - square * (1.0 / 3.0 - square * (0.2 - square / 7.0)))
+    if abs(half_tangent) < elementary.FOLD:
+        return reach * elementary.small_arctan_ratio(half_tangent)
     return reach * elementary.arctan2(half_tangent, 1.0) / half_tangent
 
 

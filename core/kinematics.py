@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tagbed.core import elementary
 from tagbed.core.compile import inline
 from tagbed.core.tables import Row
 
@@ -63,7 +64,7 @@ def pt(p: Momentum) -> float:
 
 @inline
 def phi(p: Momentum) -> float:
-    return math.atan2(p[2], p[1])
+    return elementary.arctan2(np.float64(p[2]), np.float64(p[1]))
 
 
 @inline
@@ -76,7 +77,7 @@ def eta(p: Momentum) -> float:
 def rapidity(p: Momentum) -> float:
     """y = ln((E + |pz|) / mT) with the sign of pz, a form that does not cancel near the beam."""
     mt2 = max(p[1] * p[1] + p[2] * p[2], (p[0] + p[3]) * (p[0] - p[3]))
-    return math.copysign(0.5 * math.log((p[0] + abs(p[3])) ** 2 / mt2) if mt2 > 0.0 else BEAM_RAPIDITY, p[3])
+    return math.copysign(0.5 * elementary.log((p[0] + abs(p[3])) ** 2 / mt2) if mt2 > 0.0 else BEAM_RAPIDITY, p[3])
 
 
 @inline

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -27,6 +28,7 @@ class Section(BaseModel):
             else:
                 yield name, value, field
 
+    @lru_cache(maxsize=64)  # noqa: B019
     def record(self) -> Row:
         """This section's own numbers as one record of floats, for a kernel."""
         numbers = {name: value for name, value in self if isinstance(value, int | float)}

@@ -14,7 +14,7 @@ Row = Any  # one record of a structured array, as a kernel sees it
 def offsets_of(counts: Array) -> Array:
     """Where each group starts, and the last one ends, given the groups' sizes."""
     offsets = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=offsets[1:])
+    np.add.accumulate(counts, out=offsets[1:], dtype=np.int64)
     return offsets
 
 
@@ -76,7 +76,7 @@ class Table:
     @property
     def counts(self) -> Array:
         """Rows in each event."""
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     @property
     def event_index(self) -> Array:

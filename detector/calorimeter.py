@@ -33,9 +33,11 @@ def _cells(arrivals: Array, offsets: Array, keys: Array, calorimeter: Row) -> tu
     energies = np.zeros(cell_grid.n_cells(calorimeter), np.float32)
     for event in range(len(keys)):
         own, n_touched = arrivals[offsets[event] : offsets[event + 1]], 0
-        touched, etas, phis = np.empty(len(own), _CELL), np.empty(len(own)), np.empty(len(own))
+        touched, points = np.empty(len(own), _CELL), np.empty((3, len(own)))
         for i in range(len(own)):
-            etas[i], phis[i] = cell_grid.eta_phi(np.float64(own[i].x), np.float64(own[i].y), np.float64(own[i].z))
+            points[0, i], points[1, i], points[2, i] = own[i].x, own[i].y, own[i].z
+        cell_grid.to_directions(points)
+        etas, phis = points[0], points[1]
         for i in range(len(own)):
             species, forward = abs(own[i].pdg_id), abs(etas[i]) > calorimeter.forward_eta
             if species == MUON or not abs(etas[i]) < calorimeter.eta_max:
@@ -72,7 +74,7 @@ def _stubs(arrivals: Array, offsets: Array, muons: Row) -> tuple[Array, Array]:
     rows, starts, n = np.empty(len(arrivals), _STUB), np.zeros(len(offsets), np.int64), 0
     for event in range(len(offsets) - 1):
         for arrival in arrivals[offsets[event] : offsets[event + 1]]:
-            if arrival.energy > muons.p_min and arrival.charge != 0 and abs(arrival.pdg_id) >= MUON:
+            if (arrival.energy > muons.p_min) & (arrival.charge != 0) & (abs(arrival.pdg_id) >= MUON):
                 rng = stream(subkey(arrival.key, _STUB_STREAM))
                 if uniform(rng) < (muons.efficiency if abs(arrival.pdg_id) == MUON else muons.punch_through):
                     eta, phi = cell_grid.eta_phi(np.float64(arrival.x), np.float64(arrival.y), np.float64(arrival.z))

@@ -1,6 +1,6 @@
 """A detector as one TOML card: what reconstruction believes it to be."""
 
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from itertools import pairwise
 from pathlib import Path
@@ -119,6 +119,17 @@ class Card(Section):
     muons: MuonSystem
     barrels: tuple[Barrel, ...] = Field(description="cylinders, from the inside out")
     disks: tuple[Disk, ...] = Field(description="disks, from the centre out")
+
+    @cached_property
+    def _text(self) -> str:
+        return self.model_dump_json()
+
+    def __hash__(self) -> int:
+        """Each batch looks up what follows from its card, for which comparing all the layers is too slow."""
+        return hash(self._text)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Card) and self._text == other._text
 
     @model_validator(mode="after")
     def _layers_fit(self) -> Self:

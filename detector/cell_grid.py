@@ -3,8 +3,8 @@
 import math
 
 from tagbed.core import elementary
-from tagbed.core.compile import inline
-from tagbed.core.tables import Row
+from tagbed.core.compile import inline, step
+from tagbed.core.tables import Array, Row
 
 Grid = tuple[int, int, int]  # its first cell, its rows in eta, and its columns in phi
 
@@ -27,6 +27,14 @@ def n_cells(calorimeter: Row) -> int:
 def eta_phi(x: float, y: float, z: float) -> tuple[float, float]:
     """The direction of a point from the detector's centre."""
     return elementary.arcsinh(z / math.sqrt(x * x + y * y)), elementary.arctan2(y, x)
+
+
+@step
+def to_directions(points: Array) -> None:
+    """Turn the rows x, y and z of an array into eta and phi in the first two."""
+    xs, ys, zs = points[0], points[1], points[2]
+    for i in range(len(xs)):
+        xs[i], ys[i] = eta_phi(xs[i], ys[i], zs[i])
 
 
 @inline

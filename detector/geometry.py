@@ -1,6 +1,5 @@
 """A card's layers as one array of surfaces, for kernels."""
 
-import math
 from functools import lru_cache
 
 import numpy as np
@@ -53,16 +52,10 @@ def thickness_at(surface: Row, z: float) -> float:
 
 
 @inline
-def local_v(surface: Row, point: Row) -> float:
-    """The coordinate of a point on a surface across r-phi: z on a barrel, r on a disk."""
-    return math.sqrt(point.x * point.x + point.y * point.y) if surface.is_disk else float(point.z)
-
-
-@inline
-def shift(point: Row, surface: Row, du: float, dv: float) -> None:
-    """Move a point a little within its surface."""
+def shift(point: Row, surface: Row, radius: float, du: float, dv: float) -> None:
+    """Move a point at this radius a little within its surface."""
     x, y = np.float64(point.x), np.float64(point.y)
-    per_radius = 1.0 / math.sqrt(x * x + y * y)
+    per_radius = 1.0 / radius
     radial, turn = 1.0 + (dv * per_radius if surface.is_disk else 0.0), du * per_radius
     point.x, point.y = radial * (x - turn * y), radial * (y + turn * x)
     point.z += 0.0 if surface.is_disk else dv

@@ -53,7 +53,7 @@ def _measure(hit: Row, crossing: Row, key: Key, surface: Row, tracker: Row, cond
     du = core * surface.error_u * math.sqrt(max(tail**2 - shifted**2, 0.0)) * normal(rng)
     dv = core * surface.error_v * math.sqrt(max((tail * longer) ** 2 - shifted**2, 0.0)) * normal(rng)
     hit.x, hit.y, hit.z = crossing.x, crossing.y, crossing.z
-    shift(hit, surface, du, dv)
+    shift(hit, surface, math.sqrt(np.float64(hit.x) ** 2 + np.float64(hit.y) ** 2), du, dv)
     return bool(draw < efficiency)
 
 

@@ -90,38 +90,37 @@ def draw_pileup(keys: Array, pileup: Pileup) -> tuple[Table, Array]:
 
 
 @inline
-def _turn(row: Row, draw: Row) -> None:
-    row.x, row.y = draw.cos * row.x - draw.sin * row.y, draw.sin * row.x + draw.cos * row.y
+def _turned(draw: Row, x: float, y: float) -> tuple[float, float]:
+    return draw.cos * x - draw.sin * y, draw.sin * x + draw.cos * y
+
+
+@inline
+def _copy_turned(source: Array, target: Array, i: int, draw: Row) -> None:
+    target[i] = source[i]
+    target[i].x, target[i].y = _turned(draw, source[i].x, source[i].y)
 
 
 @step
 def _copy(into: Array, traces: tuple[Array, ...], span: Array, out: tuple[Array, ...], first: Array, draw: Row) -> None:
     """Append one collision's traces at the rows `into`, in an event that starts at the rows `first`."""
-    trajectory_shift, crossing_shift, hit_shift = into[0] - first[0], into[1] - first[1], into[2] - first[2]
+    crossing_shift, hit_shift = into[1] - first[1], into[2] - first[2]
     source, target = traces[0][span[0, 0] : span[0, 1]], out[0][into[0] :]
     for i in range(len(source)):
-        target[i] = source[i]
-        row = target[i]
-        _turn(row, draw)
-        row.px, row.py = draw.cos * row.px - draw.sin * row.py, draw.sin * row.px + draw.cos * row.py
-        row.key ^= draw.key
-        row.first_crossing += crossing_shift
-        row.particle = row.particle if draw.source < 0 else -1
+        _copy_turned(source, target, i, draw)
+        target[i].px, target[i].py = _turned(draw, source[i].px, source[i].py)
+        target[i].key, target[i].first_crossing = source[i].key ^ draw.key, source[i].first_crossing + crossing_shift
+        target[i].particle = source[i].particle if draw.source < 0 else -1
     crossings, crossed = traces[1][span[1, 0] : span[1, 1]], out[1][into[1] :]
     for i in range(len(crossings)):
-        crossed[i] = crossings[i]
-        _turn(crossed[i], draw)
-        crossed[i].trajectory += trajectory_shift
-        crossed[i].hit += hit_shift * (crossings[i].hit >= 0)
+        _copy_turned(crossings, crossed, i, draw)
+        crossed[i].hit = crossings[i].hit + hit_shift * (crossings[i].hit >= 0)
     hits, recorded = traces[2][span[2, 0] : span[2, 1]], out[2][into[2] :]
     for i in range(len(hits)):
-        recorded[i] = hits[i]
-        _turn(recorded[i], draw)
+        _copy_turned(hits, recorded, i, draw)
     arrivals, arrived = traces[3][span[3, 0] : span[3, 1]], out[3][into[3] :]
     for i in range(len(arrivals)):
-        arrived[i] = arrivals[i]
-        _turn(arrived[i], draw)
-        arrived[i].key ^= draw.key
+        _copy_turned(arrivals, arrived, i, draw)
+        arrived[i].key = arrivals[i].key ^ draw.key
     for k in range(len(into)):
         into[k] += span[k, 1] - span[k, 0]
 

@@ -5,16 +5,15 @@ from functools import lru_cache
 
 import numpy as np
 
-from tagbed.core import elementary
 from tagbed.core.compile import inline, int64, kernel, step
 from tagbed.core.random import Key, normal, poisson, stream, subkey, to_uniform, uniform
 from tagbed.core.schema.signals import HITS
 from tagbed.core.tables import Array, Row, Table
 from tagbed.detector.card import Card
 from tagbed.detector.conditions import Conditions
-from tagbed.detector.geometry import PIXEL, local_v, shift, surfaces_of
+from tagbed.detector.geometry import PIXEL, shift, surfaces_of
 from tagbed.detector.hits import MAX_CLUSTER_SIZE
-from tagbed.detector.pixel_grid import N_BINS, pixel_grid
+from tagbed.detector.pixel_grid import N_BINS, pixel_grid, polar
 
 _HIT = HITS.dtype
 
@@ -49,14 +48,14 @@ def _modules(card: Card, conditions: Conditions) -> Array:
 
 
 @inline
-def _in_module(hit: Row, surface: Row, modules: Array, weak_mode: float) -> bool:
+def _in_module(hit: Row, surface: Row, radius: float, phi: float, modules: Array, weak_mode: float) -> bool:
     """Shift a pixel hit with its module, and say whether that is alive."""
-    radius = 0.5 * (surface.low + surface.high) if surface.is_disk else surface.position
-    around = int((elementary.arctan2(np.float64(hit.y), np.float64(hit.x)) + math.pi) * radius / _MODULE_WIDTH)
-    along = min(max(int((local_v(surface, hit) - surface.low) / _MODULE_LENGTH), 0), modules.shape[3] - 1)
-    module = modules[hit.surface, surface.is_disk & (hit.z < 0.0), around, along]
-    shared = math.sqrt(8.0) * weak_mode * hit.x * hit.y / (hit.x * hit.x + hit.y * hit.y)
-    shift(hit, surface, module.du + shared, np.float64(module.dv))
+    middle = 0.5 * (surface.low + surface.high) if surface.is_disk else surface.position
+    along = ((radius if surface.is_disk else hit.z) - surface.low) / _MODULE_LENGTH
+    around, along = np.uint64((phi + math.pi) * middle / _MODULE_WIDTH), min(max(along, 0.0), modules.shape[3] - 1.0)
+    module = modules[np.uint8(hit.surface), np.uint8(surface.is_disk & (hit.z < 0.0)), around, np.uint64(along)]
+    shared = math.sqrt(8.0) * weak_mode * hit.x * hit.y * (1.0 / radius) ** 2
+    shift(hit, surface, radius, module.du + shared, np.float64(module.dv))
     return bool(module.alive)
 
 
@@ -97,7 +96,7 @@ def _join(kept: Row, other: Row, parts: int, size_u: float, size_v: float) -> No
 @kernel
 def _merge_clusters(hits: Array, key: Key, surfaces: Array, split_efficiency: float) -> Array:
     """Join pixel clusters that touch, unless they are split again. Returns for each hit the one that holds it."""
-    entries, starts = pixel_grid(hits, surfaces)
+    entries, starts, _ = pixel_grid(hits, surfaces)
     holder, parts = np.arange(len(hits)), np.ones(len(hits), np.int64)
     for index in range(len(surfaces)):
         surface = surfaces[index]
@@ -135,17 +134,21 @@ def _read_out(
     for event in range(len(keys)):
         own, out = made[offsets[event] : offsets[event + 1]], rows[starts[event] :]
         place, pixels = np.empty(len(own) + 1, np.int32), np.empty(len(own) + most_noise, _HIT)
-        which, n_strips, n_pixels = np.empty(len(own), np.int32), 0, 0
+        which, n_strips, n_pixels = np.empty(len(own), np.uint32), 0, 0
         for i in range(len(own)):
-            is_pixel = surfaces[own[i].surface].sensor == PIXEL
-            out[n_strips], place[i], which[n_pixels] = own[i], n_strips, i
+            is_pixel = surfaces[np.uint8(own[i].surface)].sensor == PIXEL
+            out[np.uint64(n_strips)], place[i], which[np.uint64(n_pixels)] = own[i], n_strips, i
             n_strips, n_pixels = n_strips + (not is_pixel), n_pixels + is_pixel
         which, n = which[:n_pixels], int64(0)
-        for k in which:
-            pixels[n] = own[k]
-            alive = _in_module(pixels[n], surfaces[own[k].surface], modules, tracker.weak_mode)
-            place[k] = n if alive else -1
-            n += alive
+        (radius, phi), alive = polar(own, which), np.empty(n_pixels, np.bool_)
+        for i in range(n_pixels):
+            pixels[i] = own[which[i]]
+        for i in range(n_pixels):
+            surface = surfaces[np.uint8(pixels[i].surface)]
+            alive[i] = _in_module(pixels[i], surface, radius[i], phi[i], modules, tracker.weak_mode)
+        for i in range(n_pixels):
+            pixels[np.uint64(n)], place[which[i]] = pixels[i], n if alive[i] else -1
+            n += alive[i]
         n = _add_noise(pixels, n, keys[event], surfaces, tracker.noise_hits)
         holder = _merge_clusters(pixels[:n], keys[event], surfaces, tracker.split_efficiency)
         final, kept = np.empty(n, np.int32), n_strips

@@ -41,6 +41,10 @@ _SCATTERING_TAILS = 0.2
 # central particles in ttbar (arXiv:1405.6569).
 _INTERACTIONS_PER_RADIATION_LENGTH = 0.3
 
+# A conversion or collision lies this many mm about the surface. For this share it comes first, so that its products
+# leave hits there too; a toy value.
+_SENSOR_DEPTH, _BEFORE_SENSOR = 0.01, 0.27
+
 _PT_STOP = 0.1  # GeV; a charged particle below it has ranged out or curled up
 _NEUTRAL_PT_MIN = 0.5  # GeV; the products of a softer photon or neutral hadron would give no track
 _ETA_MARGIN = 0.1
@@ -76,8 +80,8 @@ def _scattered(
     norm = 1.0 / (1.0 + half_turn * half_turn)
     sin, cos = 2.0 * half_turn * norm, 2.0 * norm - 1.0
     loss = ionisation_loss(thickness, p2, mass) * (0.7 + 0.6 * uniform(rng))
-    new_pt = (pt * secant - loss) / math.sqrt(1.0 + cot_theta * cot_theta)
-    return (x, y, z, cos * tx - sin * ty, cos * ty + sin * tx, cot_theta, curvature * pt / new_pt), new_pt
+    p, secant = pt * secant - loss, math.sqrt(1.0 + cot_theta * cot_theta)
+    return (x, y, z, cos * tx - sin * ty, cos * ty + sin * tx, cot_theta, curvature * pt / p * secant), p / secant
 
 
 @inline
@@ -86,9 +90,11 @@ def _next_surface(
 ) -> tuple[int, float, float, int, int]:
     """The next surface that the path crosses (-1 for none), the reach and length to it, and the two cursors after."""
     reach = length = math.inf
-    r2 = path[0] * path[0] + path[1] * path[1]
+    radius, z_ahead = math.sqrt(path[0] * path[0] + path[1] * path[1]), path[2] if path[5] > 0.0 else -path[2]
     while barrel < n_barrels:
-        if surfaces[barrel].position ** 2 > r2:
+        # No path to a barrel is shorter than the radial one, so most that are missed cost no crossing.
+        nearest = surfaces[barrel].position - radius
+        if nearest > 0.0 and z_ahead + nearest * abs(path[5]) < surfaces[barrel].high:
             reach = helix.reach_to_radius(path, surfaces[barrel].position)
             if reach == math.inf:
                 length = math.inf
@@ -98,7 +104,6 @@ def _next_surface(
                 break
         barrel += 1
         length = math.inf
-    z_ahead = path[2] if path[5] > 0.0 else -path[2]
     while disk < len(surfaces):
         gap = surfaces[disk].position - z_ahead
         if gap >= length * abs(path[5]) or gap * abs(path[6]) >= 3.0 * abs(path[5]):
@@ -174,28 +179,30 @@ def _follow(
         index, reach, length, barrel, disk = _next_surface(path, surfaces, world.n_barrels, barrel, disk)
         if index < 0 or length > to_decay:
             break
-        path, surface = helix.moved(path, reach, length), surfaces[index]
-        to_decay -= length
-        slope_u, slope_v = _slopes(path, surface)
+        at, surface = helix.moved(path, reach, length), surfaces[index]
+        slope_u, slope_v = _slopes(at, surface)
         obliquity = math.sqrt(min(1.0 + slope_u * slope_u + slope_v * slope_v, 100.0))
-        thickness = thickness_at(surface, path[2]) * obliquity * world.material
+        thickness = thickness_at(surface, at[2]) * obliquity * world.material
         budget -= rate * thickness
-        if charged:
+        if charged:  # a neutral particle's steps all count from its start, so they need not wait for each other
             row = crossings[n_crossings]
-            row.x, row.y, row.z, row.slope_u, row.slope_v = path[0], path[1], path[2], slope_u, slope_v
+            row.x, row.y, row.z, row.slope_u, row.slope_v = at[0], at[1], at[2], slope_u, slope_v
             row.trajectory, row.hit, row.surface = number, -1, index
             n_crossings += 1
-            path, pt = _scattered(rng, path, pt, mover.mass, thickness, surface.highland)
+            to_decay -= length
+            path, pt = _scattered(rng, at, pt, mover.mass, thickness, surface.highland)
             while species == ELECTRON and budget < 0.0 and pt > 0.0:
                 height, kept = secondaries.radiate(stack, height, rng, path, pt, particle)
                 path, pt = (*path[:6], path[6] / kept), pt * kept
                 budget -= elementary.log(uniform(rng))
             if pt < _PT_STOP or path[0] ** 2 + path[1] ** 2 > last_radius**2:
                 return height, n_crossings, n_arrivals
+            at = path
         if budget < 0.0:
+            at = helix.advanced(at, _SENSOR_DEPTH * (uniform(rng) - _BEFORE_SENSOR))
             if species == PHOTON:
-                return secondaries.convert(stack, height, rng, path, pt, particle), n_crossings, n_arrivals
-            return secondaries.interact(stack, height, rng, path, pt, particle), n_crossings, n_arrivals
+                return secondaries.convert(stack, height, rng, at, pt, particle), n_crossings, n_arrivals
+            return secondaries.interact(stack, height, rng, at, pt, particle), n_crossings, n_arrivals
 
     end = helix.to_envelope(path, world.radius, world.half_length)
     if index >= 0 or to_decay * abs(path[5]) < abs(end[2] - path[2]):

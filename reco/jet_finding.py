@@ -107,13 +107,15 @@ def jet_inputs(
 @kernel
 def _find(momenta: Array, offsets: Array, is_ghost: Array, radius: float, pt_min: float) -> tuple[Array, Array, Array]:
     rows, starts, jet_of = (
-        np.zeros(len(momenta), _JET),
+        np.empty(len(momenta), _JET),
         np.zeros(len(offsets), np.int64),
         np.empty(len(momenta), np.int64),
     )
+    blank = np.zeros(1, _JET)
     for event in range(len(offsets) - 1):
         jets, found = cluster(momenta[offsets[event] : offsets[event + 1]], radius, int64(ANTI_KT), pt_min)
         for jet in range(len(jets)):
+            rows[starts[event] + jet] = blank[0]
             row = rows[starts[event] + jet]
             kinematics.set_four_vector(row, vector_at(jets, jet))
             row.raw_pt = row.pt

@@ -182,13 +182,14 @@ def _particle_flow(
             tracks[track_offsets[event] : track_offsets[event + 1]],
             cells[cell_offsets[event] : cell_offsets[event + 1]],
         )
-        candidates, faces, towers = rows[starts[event] :], np.empty((2, len(own))), np.empty(len(own), np.int64)
+        candidates, faces, towers = rows[starts[event] :], np.empty((3, len(own))), np.empty(len(own), np.int64)
         for cell in own_cells:
             energies[cell.cell] = cell.energy
         for i in range(len(own)):
             _set_charged(candidates[i], own[i])
             at = helix.to_envelope(perigee.path_of(own[i]), calorimeter.radius, calorimeter.half_length)
-            faces[0, i], faces[1, i] = cell_grid.eta_phi(at[0], at[1], at[2])
+            faces[0, i], faces[1, i], faces[2, i] = at[:3]
+        cell_grid.to_directions(faces)
         _match_muons(candidates, own, faces, stubs[stub_offsets[event] : stub_offsets[event + 1]], muons)
         _link_tracks(candidates, own, faces, towers, energies, expected, calorimeter)
 

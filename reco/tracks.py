@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tagbed.core.compile import kernel
+from tagbed.core.compile import inline, kernel
 from tagbed.core.schema.tracking import TRACKS
-from tagbed.core.tables import Array, Table
+from tagbed.core.tables import Array, Row, Table
 from tagbed.detector.card import Card
 from tagbed.detector.geometry import PIXEL, STRIP, surfaces_of
 from tagbed.reco.kalman import RADIATION_NOISE, fit_tracks
@@ -26,36 +26,52 @@ class Candidates:
 
 
 @kernel
+def _good(tracks: Array, tracker: Row) -> Array:
+    kept = np.empty(len(tracks), np.bool_)
+    for i, t in enumerate(tracks):
+        has_errors = t.d0_error + t.z0_error + t.curvature_error + t.phi_error + t.cot_theta_error < np.inf
+        kept[i] = has_errors & (t.chi2 < _MAX_CHI2) & (t.pt > tracker.pt_min) & (abs(t.eta) < tracker.eta_max)
+    return kept
+
+
+@inline
+def _count_pixel(track: Row, node: Row, hits: Array, shared: bool, started: bool, inner_pixels: Array) -> None:
+    if node.hit < 0:
+        track.n_pixel_holes += started
+        return
+    innermost, split = node.surface == inner_pixels[0], hits[node.hit].split
+    track.n_pixel_hits += 1
+    track.n_innermost_hits += innermost
+    track.n_next_innermost_hits += node.surface == inner_pixels[1]
+    track.n_shared_hits += shared
+    track.n_split_hits += split
+    track.n_innermost_shared_hits += innermost & shared
+    track.n_innermost_split_hits += innermost & split
+
+
+@kernel
 def _count_hits(
     tracks: Array, kept: Array, nodes: Array, starts: Array, offsets: Array, hits: Array, hit_offsets: Array,
     sensors: Array, inner_pixels: Array,
 ) -> None:  # fmt: skip
-    users = np.zeros(len(hits), np.int16)
     for event in range(len(offsets) - 1):
+        own = hits[hit_offsets[event] : hit_offsets[event + 1]]
+        users = np.zeros(len(own) + 1, np.int16)  # the last place takes the nodes without a hit
         for i in range(offsets[event], offsets[event + 1]):
-            for j in range(starts[i], starts[i + 1] if kept[i] else 0):
-                if nodes[j].hit >= 0:
-                    users[hit_offsets[event] + nodes[j].hit] += 1
+            for node in nodes[starts[i] : starts[i + 1] if kept[i] else 0]:
+                users[node.hit] += 1
         for i in range(offsets[event], offsets[event + 1]):
-            track, started = tracks[i], False
-            for j in range(starts[i], starts[i + 1] if kept[i] else 0):
-                node, hit = nodes[j], hit_offsets[event] + nodes[j].hit
-                if node.hit < 0:
-                    track.n_pixel_holes += started & (sensors[node.surface] == PIXEL)
-                    track.n_strip_holes += started & (sensors[node.surface] == STRIP)
-                elif sensors[node.surface] == STRIP:
-                    track.n_strip_hits += 1
-                    track.n_shared_strip_hits += users[hit] > 1
-                else:
-                    innermost = node.surface == inner_pixels[0]
-                    track.n_pixel_hits += 1
-                    track.n_innermost_hits += innermost
-                    track.n_next_innermost_hits += node.surface == inner_pixels[1]
-                    track.n_shared_hits += users[hit] > 1
-                    track.n_split_hits += hits[hit].split
-                    track.n_innermost_shared_hits += innermost & (users[hit] > 1)
-                    track.n_innermost_split_hits += innermost & hits[hit].split
-                started |= node.hit >= 0
+            track, started, n_strips, n_shared_strips, n_strip_holes = tracks[i], False, 0, 0, 0
+            for node in nodes[starts[i] : starts[i + 1] if kept[i] else 0]:
+                sensor, has_hit, shared = sensors[np.uint16(node.surface)], node.hit >= 0, users[node.hit] > 1
+                n_strips += has_hit & (sensor == STRIP)
+                n_shared_strips += has_hit & (sensor == STRIP) & shared
+                n_strip_holes += started & (not has_hit) & (sensor == STRIP)
+                if sensor == PIXEL:
+                    _count_pixel(track, node, own, shared, started, inner_pixels)
+                started |= has_hit
+            track.n_strip_hits, track.n_strip_holes = n_strips, n_strip_holes
+            track.n_shared_strip_hits = n_shared_strips
 
 
 def fit_candidates(candidates: Candidates, hits: Table, card: Card) -> tuple[Table, Array]:
@@ -72,10 +88,7 @@ def fit_candidates(candidates: Candidates, hits: Table, card: Card) -> tuple[Tab
     no_better = ~(rows["chi2"][poor] < _REFIT_CHI2)
     rows.put(poor[no_better], as_pions.compress(no_better))
 
-    kept = (rows["chi2"] < _MAX_CHI2) & (rows["pt"] > tracker.pt_min) & (np.abs(rows["eta"]) < tracker.eta_max)
-    kept &= np.isfinite(
-        rows["d0_error"] + rows["z0_error"] + rows["curvature_error"] + rows["phi_error"] + rows["cot_theta_error"]
-    )
+    kept = _good(rows, tracker.record())
     sensors = surfaces["sensor"].copy()
     inner_pixels = np.append(np.flatnonzero(sensors[: len(card.barrels)] == PIXEL), -1)
     _count_hits(rows, kept, nodes, starts, candidates.offsets, hits.rows, hits.offsets, sensors, inner_pixels)

@@ -27,7 +27,7 @@ def _sort(hits: Array, offsets: Array, wanted: Array, surfaces: Array) -> tuple[
     n = 0
     for event in range(len(wanted)):
         if wanted[event]:
-            own, own_starts = pixel_grid(hits[offsets[event] : offsets[event + 1]], surfaces)
+            own, own_starts, _ = pixel_grid(hits[offsets[event] : offsets[event + 1]], surfaces)
             for k in range(len(own_starts)):
                 starts[event, k] = n + own_starts[k]
             for entry in own:

@@ -18,6 +18,7 @@ from tagbed.calib import systematics
 from tagbed.calib.axes import Axis
 from tagbed.calib.histograms import Counts, Entries
 from tagbed.calib.method import (
+    Method,
     Scorer,
     Selection,
     in_intervals,
@@ -82,7 +83,7 @@ def iterate(data: Counts, mc: Counts, inputs: Inputs) -> tuple[Array, Array]:
     return factors, found
 
 
-class IterativeFit:
+class IterativeFit(Method):
     """At working points, as section 8.6 compares it with other methods. `tagbed.calib.shapes` gives the whole shape."""
 
     name = "iterative_fit"

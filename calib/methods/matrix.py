@@ -85,7 +85,6 @@ class MatrixMethod(multijets.CountsMultijets):
     name = "matrix"
     description = "quark-jet efficiency and gluon-jet rejection from forward and central jets (ATLAS)"
     collection = "jets"
-    inputs = ()
     axis = Axis("pt", (_JET_PT, 600.0, 800.0, 1000.0, 1200.0, 1500.0, 2000.0))
     sources: Sequence[Source] = (
         *map(systematics.GeneratorWeight, ("mu_r", "mu_f", "isr", "fsr", "pdf_gluon", "pdf_quark", "pdf_heavy")),

@@ -9,7 +9,7 @@ import numpy as np
 from tagbed.calib import systematics
 from tagbed.calib.axes import Axis
 from tagbed.calib.histograms import Counts
-from tagbed.calib.method import last_two, tag_rate, tagged_or_not
+from tagbed.calib.method import Method, last_two, tag_rate, tagged_or_not
 from tagbed.calib.selections import JET_PT, four_vectors
 from tagbed.calib.systematics import Source
 from tagbed.core.pairs import distances, pairs
@@ -44,13 +44,11 @@ def top_pair_shares(axis: Axis) -> Array:
     return np.diff(below)
 
 
-class CountsMultijets:
+class CountsMultijets(Method):
     """As `CountsProbes`, with an average over the bins as the inclusive result.
 
     Its weights are fixed, since prescales leave multijets no spectrum of their own to follow.
     """
-
-    axis: Axis
 
     @property
     def bin_weights(self) -> Array:
@@ -61,8 +59,11 @@ class CountsMultijets:
         weights = self.bin_weights
         return np.concatenate([efficiency, (efficiency @ weights)[..., None] / weights.sum()], axis=-1)
 
+    def rate(self, counts: Array) -> Array:
+        return self.averaged(tag_rate(counts)[:, :-1])
+
     def efficiency(self, labelled: Counts, flavour: int) -> Array:
-        return self.averaged(tag_rate(last_two(labelled["probes"][:, flavour]))[:, :-1])
+        return self.rate(last_two(labelled["probes"][:, flavour]))
 
     def support(self, counts: Counts) -> Array:
         return self.averaged_support(tagged_or_not(last_two(counts["probes"])))

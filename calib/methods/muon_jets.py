@@ -1,6 +1,6 @@
 """What the three methods on jets with a muon share (CMS-BTV-16-002, section 8.4)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -55,10 +55,8 @@ SELECTION_SOURCES: Sequence[Source] = (
 class OnMuonJets(multijets.CountsMultijets):
     flavour = "b"
     collection = "jets"
-    inputs = ()
     axis = PT_BINS
     recipe = RECIPE
-    breaking: Mapping[str, Any]
 
     muon_pt, muon_cone, away_point = 5.0, 0.4, "M"
 
@@ -77,7 +75,7 @@ class OnMuonJets(multijets.CountsMultijets):
     def objection(self, tagger: Any) -> str:
         if getattr(tagger, "uses_soft_muons", False):
             return "it looks at muons, so its efficiency for jets with a muon says little about other jets"
-        return ""
+        return super().objection(tagger)
 
 
 @dataclass(frozen=True)

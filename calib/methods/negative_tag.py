@@ -47,7 +47,6 @@ class NegativeTag(multijets.CountsMultijets):
     name = "negative_tag"
     description = "light-jet mistag rate from the jets that tracks behind the primary vertex tag (CMS)"
     flavour = "light"
-    inputs = ()
     axis = Axis("pt", (20.0, 40.0, 80.0, 160.0, 400.0, 1000.0))
     sources: Sequence[Source] = (
         *multijets.SOURCES,

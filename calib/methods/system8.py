@@ -81,7 +81,8 @@ def solve(counts: Array, factors: Array, simulated: Array) -> Array:
 
     Noise can leave the equations without a real root, so their chi-square in the eight disjoint cells is minimised,
     by Levenberg-Marquardt steps whose damping vanishes at a root. They start from the solution for counts from which
-    the simulation's correlations have been divided out.
+    the simulation's correlations have been divided out. Sample p holds so few other jets that noise may take their
+    yield below 0; refusing that would bias the rest.
     """
     total = counts[..., 0, 0, 0]
     counts = np.nan_to_num(counts / total[..., None, None, None])
@@ -98,8 +99,8 @@ def solve(counts: Array, factors: Array, simulated: Array) -> Array:
             break
         step = np.linalg.solve(jacobian.mT @ jacobian + (_DAMPING * size + 1e-14) * np.eye(8), jacobian.mT @ missing)
         unknowns = unknowns + np.stack(np.split(step[..., 0], 2, axis=-1))
-    physical = (total * size[..., 0, 0] ** 2 < _MOST_CHI2) & (unknowns[..., :2].min(axis=(0, -1)) > 0)
-    physical &= unknowns[0, ..., 2] > unknowns[1, ..., 2]
+    physical = (total * size[..., 0, 0] ** 2 < _MOST_CHI2) & (unknowns[..., 0].min(axis=0) > 0)
+    physical &= (unknowns[0, ..., 1] > 0) & (unknowns[0, ..., 2] > unknowns[1, ..., 2])
     return np.where(physical, unknowns[0, ..., 3], np.nan)
 
 
@@ -111,6 +112,7 @@ class System8(OnMuonJets):
         *muon_jets.SOURCES,
         *muon_jets.SELECTION_SOURCES,
         systematics.Reselected("pt_rel_cut", ({"pt_rel_cut": 0.5}, {"pt_rel_cut": 1.2})),
+        systematics.NonClosure(),  # equation 16 has no factor for all three requirements together
     )
     # A gluon's b quarks share a jet, and the other side has none: the away tag then picks a different kind of b jet.
     breaking = {"generator.gluon_splitting": 4}

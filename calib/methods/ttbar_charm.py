@@ -21,6 +21,7 @@ from tagbed.calib.fit.likelihood import Likelihood, free_parameters
 from tagbed.calib.fit.minimise import fitted_values
 from tagbed.calib.histograms import Counts, Entries
 from tagbed.calib.method import (
+    Method,
     Scorer,
     Selection,
     in_intervals,
@@ -64,7 +65,7 @@ def _factors(points: int) -> Array:
     return factors.reshape(points, 1, 2, 2, -1, 3)
 
 
-class TtbarCharm:
+class TtbarCharm(Method):
     name = "ttbar_charm"
     description = "c-jet efficiency from the hadronic W decays of ttbar events with one lepton (CMS)"
     flavour = "c"

@@ -19,6 +19,7 @@ from tagbed.calib.axes import Axis
 from tagbed.calib.histograms import Counts, Entries
 from tagbed.calib.method import (
     MUON_BLIND,
+    Method,
     Scorer,
     Selection,
     in_intervals,
@@ -46,7 +47,7 @@ def _subtracted(counts: Array) -> Array:
     return np.asarray(counts[..., 0, :, :] - counts[..., 1, :, :])
 
 
-class WPlusCharm:
+class WPlusCharm(Method):
     name = "w_plus_c"
     description = "c-jet efficiency from W + c events, with opposite less same charges of the two leptons (CMS)"
     flavour = "c"

@@ -10,177 +10,172 @@ import math
 
 import numpy as np
 
-from tagbed.core import helix
+from tagbed.core import elementary
 from tagbed.core.compile import inline, int64, kernel, step
-from tagbed.core.helix import Path
 from tagbed.core.random import normal, stream, subkey, uniform
+from tagbed.core.scratch import LANES, get, get5, put, put5
 from tagbed.core.tables import Array, Batch, Row
 from tagbed.detector.card import MAX_SURFACES, Card
 from tagbed.detector.conditions import Conditions
-from tagbed.detector.geometry import PIXEL, surfaces_of, thickness_at
+from tagbed.detector.geometry import PIXEL, surfaces_of
 from tagbed.detector.material import scattering_variance
-from tagbed.detector.pixel_grid import nearest_hit, pixel_grid
-from tagbed.reco import perigee
+from tagbed.detector.pixel_grid import Grid, nearest_hit, pixel_grid
+from tagbed.detector.secondaries import PION_MASS
 from tagbed.reco.kalman import NODE
 from tagbed.reco.tracks import Candidates
 
 _ROAD = 3.5  # half-width of the search window, in standard errors
 _PURITY = 0.75  # CMS's definition of a genuine track
 _DISPLACED_HITS = 6
-_STEEPEST = 1.7  # hits end where the track runs round the beam this much faster than outward
 _FAKE_ROAD_V = 0.3  # mm; further off in z, a fake would not survive the fit
 _FINDING_STREAM = 3
 
-
-@inline
-def path_at_production(trajectory: Row, field: float) -> tuple[Path, float]:
-    """The path on which it set out, and its pT."""
-    f = np.float64
-    pt = math.sqrt(f(trajectory.px) ** 2 + f(trajectory.py) ** 2)
-    direction = (trajectory.px / pt, trajectory.py / pt, trajectory.pz / pt)
-    return (
-        f(trajectory.x),
-        f(trajectory.y),
-        f(trajectory.z),
-        *direction,
-        helix.curvature_of(trajectory.charge, pt, field),
-    ), pt
-
-
-@inline
-def _set_node(node: Row, index: int, surface: Row, x: float, y: float, z: float, hit: int) -> None:
-    node.x, node.y, node.z, node.error_u, node.error_v = x, y, z, 1.0, 1.0
-    node.thickness, node.hit, node.surface, node.is_disk = thickness_at(surface, z), hit, index, surface.is_disk
+# The search for the hit of one node. Its track's next hit outward is on the node `outer`.
+_SEARCH = np.dtype([("node", "i4"), ("outer", "i4"), ("track", "i4")])
+# Rows of the scratch array, in groups of five. `_predict` fills the last one and `_LIMIT`.
+_CROSSING, _OWN_HIT, _MOTION, _IS_DISK, _LIMIT, _WINDOW, _N_ROWS = 0, 5, 10, 15, 16, 17, 22
 
 
 @step
-def _own_nodes(nodes: Array, path: Path, crossings: Array, surfaces: Array) -> int:
-    """The barrels that the helix crosses before the particle exists, then its crossings up to the last hit."""
-    n, r2 = 0, path[0] ** 2 + path[1] ** 2
-    if r2 > surfaces[0].position ** 2:
-        start, d0 = perigee.perigee_of(path)
-        for index in range(len(surfaces)):
-            surface = surfaces[index]
-            if surface.is_disk or surface.position + 1e-2 >= math.sqrt(r2):
-                break
-            reach = helix.reach_to_radius(start, surface.position) if abs(d0) < 0.8 * surface.position else math.inf
-            if reach < math.inf:
-                at = helix.moved(start, reach, helix.length_of(start, reach))
-                _set_node(nodes[n], index, surface, at[0], at[1], at[2], int64(-1))
-                n += abs(at[2]) < surface.high
-    last = 0
-    for crossing in crossings:
-        surface = surfaces[crossing.surface]
-        outward = crossing.slope_v * math.copysign(1.0, crossing.z) if surface.is_disk else 1.0
-        if abs(crossing.slope_u) > _STEEPEST * outward:
-            break
-        x, y, z = np.float64(crossing.x), np.float64(crossing.y), np.float64(crossing.z)
-        _set_node(nodes[n], int64(crossing.surface), surface, x, y, z, int64(crossing.hit))
-        n += 1
-        last = n if crossing.hit >= 0 else last
-    return last
+def _list_searches(searches: Array, trajectories: Array, nodes: Array, surfaces: Array) -> int:
+    """One for each pixel node but a trail's last."""
+    n = 0
+    for track in range(len(trajectories)):
+        first, count = trajectories[track].first_crossing, trajectories[track].n_crossings
+        trail, inner = nodes[first : first + count], 0
+        for i in range(count - 1):
+            inner = max(inner, (i + 1) * (surfaces[np.uint16(trail[i].surface)].sensor == PIXEL))
+        outer = inner
+        while outer < count - 1 and trail[outer].hit < 0:
+            outer += 1
+        for i in range(inner - 1, -1, -1):
+            searches[n].node, searches[n].outer, searches[n].track = first + i, first + outer, track
+            n += surfaces[trail[i].surface].sensor == PIXEL
+            outer = i if trail[i].hit >= 0 else outer
+    return n
 
 
 @inline
-def _take_hit(node: Row, hits: Array, index: int) -> None:
-    hit = hits[index]
-    node.x, node.y, node.z, node.error_u, node.error_v, node.hit = hit.x, hit.y, hit.z, hit.error_u, hit.error_v, index
+def _load(s: Array, lane: int, node: Row, outer: Row, trajectory: Row, hits: Array, surface: Row) -> None:
+    f, hit = np.float64, hits[max(node.hit, 0)]
+    rng = stream(subkey(trajectory.key + np.uint64(_FINDING_STREAM), node.surface))
+    put5(s, int64(_CROSSING), lane, (f(node.x), f(node.y), f(node.z), normal(rng), normal(rng)))
+    put5(s, int64(_OWN_HIT), lane, (f(hit.x), f(hit.y), f(hit.z), surface.error_u, surface.error_v))
+    lever2 = outer.thickness * ((outer.x - node.x) ** 2 + (outer.y - node.y) ** 2)
+    motion = (f(trajectory.px), f(trajectory.py), f(trajectory.pz), f(lever2), f(node.hit))
+    put5(s, int64(_MOTION), lane, motion)
+    put(s, int64(_IS_DISK), lane, f(surface.is_disk))
+
+
+@step
+def _predict(s: Array) -> None:
+    """For every lane the window in phi and v, and the own hit's squared distance in units of it, at most 1."""
+    for lane in range(LANES):
+        x, y, z, draw_u, draw_v = get5(s, int64(_CROSSING), lane)
+        hit_x, hit_y, hit_z, error_u, error_v = get5(s, int64(_OWN_HIT), lane)
+        px, py, pz, lever2, hit = get5(s, int64(_MOTION), lane)
+        is_disk, pt2 = get(s, int64(_IS_DISK), lane) > 0.0, px * px + py * py
+        secant2, per_radius = 1.0 + pz * pz / pt2, 1.0 / math.sqrt(x * x + y * y)
+        drift2 = scattering_variance(math.sqrt(secant2), pt2 * secant2, PION_MASS) * secant2 * lever2
+        width_phi = math.sqrt(drift2 + 4.0 * error_u**2) * per_radius
+        width_v = math.sqrt((drift2 + 4.0 * error_v**2) * (1.0 if is_disk else secant2))
+        v = (x * x + y * y) * per_radius if is_disk else z
+        hit_v = (x * hit_x + y * hit_y) * per_radius if is_disk else hit_z
+        off_u, off_v = (x * hit_y - y * hit_x) * per_radius**2 / width_phi - draw_u, (hit_v - v) / width_v - draw_v
+        limit = min((off_u**2 + off_v**2) / _ROAD**2, 1.0) if hit >= 0.0 else 1.0
+        phi, half_angle = elementary.arctan2(y, x) + min(width_phi, 0.3) * draw_u, min(_ROAD * width_phi, 1.0)
+        window = (phi, v + width_v * draw_v, 1.0 / half_angle, 1.0 / (_ROAD * width_v), half_angle * math.sqrt(limit))
+        put5(s, int64(_WINDOW), lane, window)
+        put(s, int64(_LIMIT), lane, limit)
 
 
 @step
 def _choose_hits(
-    nodes: Array, trajectory: Row, pt: float, cot: float, hits: Array, grid: tuple[Array, Array], surfaces: Array
-) -> int:
-    """Give each node its hit, from the outside in. Returns how many are not the particle's own."""
-    secant2, outer, wrong = 1.0 + cot * cot, nodes[len(nodes) - 1], 0
-    kink2 = scattering_variance(math.sqrt(secant2), pt * pt * secant2, 0.14) * secant2
-    for i in range(len(nodes) - 1, -1, -1):
-        node, surface, chosen = nodes[i], surfaces[nodes[i].surface], int64(nodes[i].hit)
-        if surface.sensor == PIXEL and i < len(nodes) - 1:
-            rng = stream(subkey(subkey(trajectory.key, _FINDING_STREAM), node.surface))
-            drift2 = kink2 * outer.thickness * ((outer.x - node.x) ** 2 + (outer.y - node.y) ** 2)
-            width_u = math.sqrt(drift2 + 4.0 * surface.error_u**2)
-            width_v = math.sqrt((drift2 + 4.0 * surface.error_v**2) * (1.0 if surface.is_disk else secant2))
-            x, y, z = np.float64(node.x), np.float64(node.y), np.float64(node.z)
-            road = (_ROAD * width_u, _ROAD * width_v)
-            other, _ = nearest_hit(
-                grid, int64(node.surface), surface, (x, y, z), (2.0 * road[0], 2.0 * road[1]), chosen
-            )
+    s: Array, searches: Array, trajectories: Array, nodes: Array, wrong: Array, hits: Array, grid: Grid, surfaces: Array
+) -> None:
+    """Give a node another particle's hit where that is nearer, and count those of each track in `wrong`."""
+    for first in range(0, len(searches), LANES):
+        block = searches[first : first + LANES]
+        for lane, search in enumerate(block):
+            node = nodes[search.node]
+            _load(s, lane, node, nodes[search.outer], trajectories[search.track], hits, surfaces[node.surface])
+        _predict(s)
+        for lane, search in enumerate(block):
+            node, window, limit = nodes[search.node], get5(s, int64(_WINDOW), lane), get(s, int64(_LIMIT), lane)
+            other = nearest_hit(grid, int64(node.surface), window, limit, int64(node.hit))
             if other >= 0:
-                du, dv = width_u * normal(rng) / math.sqrt(x * x + y * y), width_v * normal(rng)
-                scale, dz = (1.0 + dv / math.sqrt(x * x + y * y), 0.0) if surface.is_disk else (1.0, dv)
-                predicted = (scale * (x - du * y), scale * (y + du * x), z + dz)
-                other, _ = nearest_hit(grid, int64(node.surface), surface, predicted, road, int64(-1))
-                if other >= 0 and other != chosen:
-                    chosen, wrong = other, wrong + 1
-        if chosen >= 0:
-            _take_hit(node, hits, chosen)
-            outer = node
-    return wrong
+                node.hit = other
+                wrong[search.track] += 1
+
+
+@inline
+def _take_hit(node: Row, hit: Row) -> None:
+    node.x, node.y, node.z, node.error_u, node.error_v = hit.x, hit.y, hit.z, hit.error_u, hit.error_v
 
 
 @step
-def _fake(
-    nodes: Array, fake: Array, hits: Array, grid: tuple[Array, Array], surfaces: Array, road: float, n_hits: int
-) -> int:
+def _fake(nodes: Array, fake: Array, hits: Array, grid: Grid, surfaces: Array, road: float, n_hits: int) -> int:
     """Fill `fake` with a foreign first hit and the track's next ones. Returns its length, or 0."""
-    taken = 0
-    for i in range(len(nodes)):
-        fake[i], node = nodes[i], nodes[i]
-        if node.hit >= 0:
-            if taken == 0:
-                point = (np.float64(node.x), np.float64(node.y), np.float64(node.z))
-                surface = surfaces[node.surface]
-                other, _ = nearest_hit(grid, int64(node.surface), surface, point, (road, _FAKE_ROAD_V), int64(node.hit))
-                if other < 0:
-                    return 0
-                _take_hit(fake[i], hits, other)
-            taken += 1
-            if taken == n_hits:
-                return i + 1
-    return 0
+    first = 0
+    while nodes[first].hit < 0:
+        first += 1
+    node, surface = nodes[first], surfaces[nodes[first].surface]
+    if surface.sensor != PIXEL:
+        return 0
+    own = grid[0][grid[2][node.hit]]
+    half_angle = min(road / (own.v if surface.is_disk else surface.position), 1.0)
+    window = (np.float64(own.phi), np.float64(own.v), 1.0 / half_angle, 1.0 / _FAKE_ROAD_V, half_angle)
+    other = nearest_hit(grid, int64(node.surface), window, 1.0, int64(node.hit))
+    if other < 0:
+        return 0
+    length = 0
+    while n_hits > 0:
+        fake[length] = nodes[length]
+        n_hits, length = n_hits - (nodes[length].hit >= 0), length + 1
+    _take_hit(fake[first], hits[other])
+    fake[first].hit = other
+    return length
 
 
 @kernel
 def _find(
-    trajectories: Array, offsets: Array, crossings: Array, crossing_offsets: Array, all_hits: Array, hit_offsets: Array,
-    surfaces: Array, n_barrels: int, tracker: Row, conditions: Row,
+    trajectories: Array, offsets: Array, all_trails: Array, trail_offsets: Array, all_hits: Array, hit_offsets: Array,
+    surfaces: Array, tracker: Row, conditions: Row,
 ) -> tuple[Array, Array, Array, Array]:  # fmt: skip
-    nodes = np.empty(2 * (len(crossings) + len(trajectories) * n_barrels) + MAX_SURFACES, NODE)
+    nodes, scratch = np.empty(2 * len(all_trails) + MAX_SURFACES, NODE), np.ones(_N_ROWS * LANES)
     starts, sources = np.zeros(2 * len(trajectories) + 1, np.int64), np.empty(2 * len(trajectories), np.int64)
     event_starts, n, road = np.zeros(len(offsets), np.int64), 0, tracker.fake_road * conditions.fake_rate
     for event in range(len(offsets) - 1):
         hits = all_hits[hit_offsets[event] : hit_offsets[event + 1]]
-        grid, taken = pixel_grid(hits, surfaces), np.zeros(len(hits), np.bool_)
-        for index in range(offsets[event], offsets[event + 1]):
-            trajectory = trajectories[index]
-            path, pt = path_at_production(trajectory, tracker.field)
-            if pt < 0.9 * tracker.pt_min or trajectory.n_crossings < tracker.min_hits:
-                continue
-            first = crossing_offsets[event] + trajectory.first_crossing
-            length = _own_nodes(nodes[starts[n] :], path, crossings[first : first + trajectory.n_crossings], surfaces)
-            if length < tracker.min_hits:
-                continue
-            own = nodes[starts[n] : starts[n] + length]
-            wrong = _choose_hits(own, trajectory, pt, path[5], hits, grid, surfaces)
-            n_hits = n_free = 0
-            for node in own:
-                if node.hit >= 0:
-                    n_hits += 1
-                    n_free += (surfaces[node.surface].sensor == PIXEL) & ~taken[node.hit]
+        own = trajectories[offsets[event] : offsets[event + 1] if len(hits) else 0]
+        trails, grid = all_trails[trail_offsets[event] : trail_offsets[event + 1]], pixel_grid(hits, surfaces)
+        searches, wrong = np.empty(len(trails), _SEARCH), np.zeros(len(own), np.int32)
+        n_searches = _list_searches(searches, own, trails, surfaces)
+        _choose_hits(scratch, searches[:n_searches], own, trails, wrong, hits, grid, surfaces)
+        free = np.zeros(len(hits) + 1, np.int8)  # pixel hits that no track has taken, after one place for "no hit"
+        for entry in grid[0]:
+            free[entry.hit + 1] = 1
+        for track, trajectory in enumerate(own):
+            trail = trails[trajectory.first_crossing : trajectory.first_crossing + trajectory.n_crossings]
+            found, n_hits, n_free = nodes[starts[n] : starts[n] + len(trail)], 0, 0
+            for i in range(len(trail)):
+                found[i] = trail[i]
+                if trail[i].hit >= 0:
+                    _take_hit(found[i], hits[trail[i].hit])
+                    n_hits, n_free = n_hits + 1, n_free + free[trail[i].hit + 1]
             efficiency = (
                 tracker.efficiency if n_free >= 2 else tracker.displaced_efficiency * (n_hits >= _DISPLACED_HITS)
             )
             draw = uniform(stream(subkey(trajectory.key, _FINDING_STREAM)))
             if n_hits < tracker.min_hits or draw > efficiency * (1.0 - conditions.track_loss):
                 continue
-            for node in own:
-                if node.hit >= 0:
-                    taken[node.hit] = True
-            sources[n], starts[n + 1] = index if wrong <= (1.0 - _PURITY) * n_hits else -1, starts[n] + length
+            for node in trail:
+                free[node.hit + 1] = 0
+            genuine = wrong[track] <= (1.0 - _PURITY) * n_hits
+            sources[n], starts[n + 1] = offsets[event] + track if genuine else -1, starts[n] + len(trail)
             n += 1
             if n_free >= 3 and road > 0.0:
-                length = _fake(own, nodes[starts[n] :], hits, grid, surfaces, road, int(tracker.min_hits))
+                length = _fake(found, nodes[starts[n] :], hits, grid, surfaces, road, int(tracker.min_hits))
                 sources[n], starts[n + 1] = -1, starts[n] + length
                 n += length > 0
         event_starts[event + 1] = n
@@ -188,10 +183,13 @@ def _find(
 
 
 def find_tracks(signals: Batch, card: Card, conditions: Conditions) -> tuple[Candidates, Array]:
-    """The candidates, and for each its row among all the batch's trajectories, or -1 for a fake."""
-    trajectories, crossings, hits = signals["trajectories"], signals["crossings"], signals["hits"]
+    """The candidates, and for each its row among all the batch's trajectories, or -1 for a fake.
+
+    The signals' crossings are those of `with_trails`, and are left with the hits that were chosen.
+    """
+    trajectories, trails, hits = signals["trajectories"], signals["crossings"], signals["hits"]
     *found, sources = _find(
-        trajectories.rows, trajectories.offsets, crossings.rows, crossings.offsets, hits.rows, hits.offsets,
-        surfaces_of(card), len(card.barrels), card.tracker.record(), conditions.record(),
+        trajectories.rows, trajectories.offsets, trails.rows, trails.offsets, hits.rows, hits.offsets,
+        surfaces_of(card), card.tracker.record(), conditions.record(),
     )  # fmt: skip
     return Candidates(*found), sources

@@ -9,7 +9,7 @@ from tagbed.core.schema.collision import DECAYED
 from tagbed.core.species import heavy_flavour
 from tagbed.core.tables import Array, Row, Table
 from tagbed.reco import perigee
-from tagbed.reco.truth.track_finding import path_at_production
+from tagbed.reco.truth.trails import path_at_production
 
 _LABEL = tracking.TRACK_LABELS.dtype
 

@@ -190,7 +190,7 @@ def _fill_outcomes(rows: Array, weights: Mapping[tuple[int, int], float]) -> Non
     total, running = sum(weights.values()), 0.0
     rows[:] = (1.0, -1, -1)
     for i, outcome in enumerate(sorted(weights, key=lambda key: -weights[key])):
-        running += weights[outcome] / total
+        running += weights[outcome] / (total or 1.0)  # without Lambdas, the only outcome can have no weight
         rows[i] = (1.0 if i == len(weights) - 1 else running, *outcome)
 
 
