@@ -16,7 +16,7 @@ validate: .venv/installed-test
 	$(VENV_PYTHON) -m pytest -m validate
 
 bench: .venv/installed-test .venv/installed-pythia
-	set -e; for script in chain generator fit trigger mem; do $(VENV_PYTHON) benchmarks/$$script.py; done
+	$(VENV_PYTHON) benchmarks/everything.py
 
 docs: .venv/installed
 	$(VENV_PYTHON) docs/write_tables.py

@@ -12,7 +12,7 @@ from tagbed.analysis.categories import CATEGORIES
 from tagbed.analysis.discriminants import Discriminated
 from tagbed.analysis.samples import LUMINOSITY, SIGNAL, TOP_PAIRS
 from tagbed.analysis.selection import VARIATIONS
-from tagbed.calib.classifier import quantiles
+from tagbed.calib.histograms import quantiles
 from tagbed.core.tables import Array
 from tagbed.formats.scale_factors import Shapes
 

@@ -10,15 +10,15 @@ if TYPE_CHECKING:
     from tagbed.core.errors import InputError as InputError
     from tagbed.evaluation import evaluate as evaluate
     from tagbed.event_display import display as display
-    from tagbed.exports import add_scores as add_scores
     from tagbed.exports import export as export
+    from tagbed.outside_scores import add_scores as add_scores
     from tagbed.result import Check as Check
     from tagbed.result import Result as Result
     from tagbed.result import Sheet as Sheet
+    from tagbed.runner import closure as closure
+    from tagbed.runner import run as run
+    from tagbed.runner import validate as validate
     from tagbed.study import Study as Study
-    from tagbed.study import closure as closure
-    from tagbed.study import run as run
-    from tagbed.study import validate as validate
     from tagbed.taggers.own import Tagger as Tagger
     from tagbed.training import train as train
     from tagbed.training import training_set as training_set
@@ -32,19 +32,19 @@ _HOMES = {
     "Sheet": "tagbed.result",
     "Study": "tagbed.study",
     "Tagger": "tagbed.taggers.own",
-    "add_scores": "tagbed.exports",
+    "add_scores": "tagbed.outside_scores",
     "calibrate": "tagbed.calibration",
-    "closure": "tagbed.study",
+    "closure": "tagbed.runner",
     "display": "tagbed.event_display",
     "evaluate": "tagbed.evaluation",
     "export": "tagbed.exports",
     "generate": "tagbed.api",
     "load": "tagbed.view",
-    "run": "tagbed.study",
+    "run": "tagbed.runner",
     "simulate": "tagbed.api",
     "train": "tagbed.training",
     "training_set": "tagbed.training",
-    "validate": "tagbed.study",
+    "validate": "tagbed.runner",
 }
 __all__ = list(_HOMES)
 

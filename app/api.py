@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import islice
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -13,7 +12,7 @@ from tagbed.core.executor import Item
 from tagbed.core.random import ROLES, Role
 from tagbed.core.tables import Batch, concatenate
 from tagbed.fingerprint import code_fingerprint, short_hash
-from tagbed.formats.output import check_output
+from tagbed.formats.output import FilePath, check_output
 from tagbed.formats.samples import weight_factor, with_weights_scaled, write_sample
 from tagbed.inputs import InputFile, from_input
 from tagbed.production import Sample, check_event_count, generated, simulated
@@ -27,8 +26,6 @@ from tagbed.workers import LocalExecutor, Scheduler, executor_for
 
 if TYPE_CHECKING:
     import awkward as ak
-
-FilePath = str | PathLike[str]
 
 
 def generate(

@@ -9,23 +9,22 @@ import numpy as np
 
 from tagbed import plots
 from tagbed.calib import method as methods
-from tagbed.calib.by_label import labelled_jets
+from tagbed.calib.by_label import usual_points
 from tagbed.calib.export import efficiency_map
 from tagbed.calib.judge import Closure
 from tagbed.calib.measurement import Given, Setup
 from tagbed.calib.method import Method
+from tagbed.calib.methods.lifetime import LifeTime
 from tagbed.calib.registry import find_method
-from tagbed.calib.samples import FLAVOURS, Simulation
+from tagbed.calib.samples import FLAVOURS
 from tagbed.calibration_files import as_data, as_simulation, check_distinct, read_file
 from tagbed.core.errors import InputError
 from tagbed.core.units import fb
 from tagbed.formats.foreign import ColumnMap, Needs
-from tagbed.formats.output import check_output
+from tagbed.formats.output import FilePath, check_output
 from tagbed.result import Result
-from tagbed.taggers.performance import LIGHT_PT_MIN, LIGHT_RATES, cuts_for
+from tagbed.taggers.performance import LIGHT_RATES
 from tagbed.taggers.registry import collection_of, for_collection, uses_soft_muons
-
-FilePath = str | PathLike[str]
 
 # The label that sorts the jets, where it is not the flavour.
 _LABELS = {"quark": ("parton_flavour",), "gluon": ("parton_flavour",), "bb": ("n_b_hadrons", "n_c_hadrons"), "top": ()}
@@ -69,13 +68,6 @@ def _needs(method: Method, tagger: _Column, helpers: Sequence[_Column]) -> Needs
     return Needs(method.name, tuple(dict.fromkeys([*tables, *scores])), tuple(columns), scores)
 
 
-def _usual_points(column: _Column, simulation: Simulation, method: Method) -> Mapping[str, float]:
-    """Those of CMS, by the simulated light jets."""
-    if method.flavour in FLAVOURS and (light := labelled_jets(simulation, "light", LIGHT_PT_MIN)).any():
-        return cuts_for(simulation.tables["scores"][column.name][light], simulation.jet_weight[light], LIGHT_RATES)
-    return {}
-
-
 def calibrate(
     method: str | Method,
     data: FilePath | Sequence[FilePath],
@@ -96,6 +88,8 @@ def calibrate(
     found, mapping = find_method(method), ColumnMap() if map is None else ColumnMap.load(Path(map))
     sides = [[Path(own) for own in ([side] if isinstance(side, str | PathLike) else side)] for side in (data, mc)]
     luminosity = mapping.luminosity if luminosity is None else luminosity
+    if not isinstance(tagger, str):
+        raise InputError("calibrate takes the name of a column: store the scores with `simulate` or `add_scores` first")
     if not all(sides):
         raise InputError("give at least one file of data and one of simulation")
     if luminosity is not None and not 0 < luminosity < np.inf:
@@ -116,11 +110,11 @@ def calibrate(
     cuts = {name.lower(): points for name, points in mapping.working_points.items()}
     for own in (column, *(helpers[name] for name in helpers if name not in (methods.NEGATIVE, methods.MUON_BLIND))):
         points = cuts.get(own.name.lower()) or simulated[0].working_points.get(own.name)
-        points = points or (_usual_points(own, simulation, found) if own.collection == collection else {})
-        own.working_points = dict(sorted(points.items(), key=lambda point: point[1]))
-        if not points or (
-            own is not column and not set(LIGHT_RATES) <= set(points) and own.name != for_collection("jp", collection)
-        ):
+        if not points and own.collection == collection and found.flavour in FLAVOURS:
+            points = usual_points(simulation, own.name)
+        own.working_points = dict(sorted((points or {}).items(), key=lambda point: point[1]))
+        needs_all = own is not column and not isinstance(found, LifeTime)  # which fits its JP, and cuts on none
+        if not points or (needs_all and not set(LIGHT_RATES) <= set(points)):
             raise InputError(f"give the working points L, M and T of {own.name} in the map, under [working_points]")
     observed, setup = as_data(seen, luminosity and luminosity / fb), Setup(found, simulation, column)
     if not len(setup.mc.events) or not any(len(own.event) for own in setup.selection(observed.tables).values()):

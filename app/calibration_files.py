@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from tagbed.calib.method import MUON_BLIND
 from tagbed.calib.samples import SMALL_JETS, Data, Simulation, observable
 from tagbed.core.errors import InputError
 from tagbed.core.schema.collections import as_jets, table_name
 from tagbed.core.schema.collision import EVENTS
 from tagbed.core.tables import Array, Batch, Table, concatenate
-from tagbed.exports import run_number
 from tagbed.formats.foreign import ColumnMap, Needs, read_events
-from tagbed.formats.samples import SampleReader, is_sample, open_sample
-from tagbed.production import scores, tagger_tables
+from tagbed.formats.samples import SampleReader, is_sample, open_sample, run_number, source_of
+from tagbed.production import scored, tagger_tables
 from tagbed.taggers.registry import find_tagger, shipped_points
+from tagbed.taggers.variants import MuonBlind
 
 _EQUAL = 0.98  # the effective share of its events from which a sample counts as unweighted
 _SAME_LUMINOSITY = 0.2  # how far that of two files of pseudo-data may differ
@@ -33,6 +34,7 @@ class File:
     group: str  # files of one group are parts of one sample
     cross_section: float | None
     sum_of_weights: float
+    sum_of_group: float | None  # where the map states that of all the group's files
     working_points: Mapping[str, Mapping[str, float]]  # of the scores that a shipped tagger made
 
 
@@ -57,15 +59,14 @@ def _scores(
         if stored is not None and own in stored.columns:
             columns[own], points[own] = stored[own], shipped_points(own, card, file.description["taggers"].get(own))
             continue
-        tagger = find_tagger(own, card)
+        tagger = find_tagger(own.removesuffix(f"_{MUON_BLIND}"), card)
+        tagger = MuonBlind(tagger) if own.endswith(MUON_BLIND) else tagger
         if tagger.collection != collection or not set(tagger_tables(tagger)) <= set(file.tables):
             raise InputError(
                 f"{needs.method} needs {own} for {collection}: make {path} with it among --taggers, "
                 "or with --keep jet_tracks"
             )
-        columns[own] = np.concatenate(
-            [scores([tagger], part)[tagger.name] for part in file.batches(tagger_tables(tagger))]
-        )
+        columns[own] = scored(file, tagger)[tagger.name]
         points[own] = tagger.working_points
     return Table.from_columns(columns, file.read([collection])[collection].offsets), points
 
@@ -89,10 +90,7 @@ def _own_file(path: Path, needs: Needs) -> tuple[Batch, dict[str, Array], dict[s
             points |= own
         events, description = tables["events"], file.description
         weight = events["weight"] * file.weight_factor() * len(events)
-        totals = {"process": description["source"], "cross_section": float(weight.mean()), "points": points}
-        totals["group"] = str(
-            (description.get("source_key") or description["source"], description["settings"]["generator"])
-        )
+        totals = {**source_of(description), "cross_section": float(weight.mean()), "points": points}
         return (
             tables,
             {"run": np.full(len(events), run_number(description)), "number": events["number"], "weight": weight},
@@ -115,9 +113,6 @@ def read_file(path: Path, mapping: ColumnMap, needs: Needs, collection: str, lab
         tables |= {name: tables[own] for name, own in SMALL_JETS.items()}
     tables = as_jets(tables, collection)
     weight = events.get("weight", np.ones(tables["jets"].n_events)).astype(float)
-    total = totals.get("sum_of_weights", weight.sum())
-    if entry is not None and entry.sum_of_weights:
-        total = -entry.sum_of_weights  # of the whole group
     process = totals.get("process", path.stem)
     identity = _identity(events, tables["jets"])
     return File(
@@ -128,7 +123,8 @@ def read_file(path: Path, mapping: ColumnMap, needs: Needs, collection: str, lab
         process,
         totals.get("group", process),
         totals.get("cross_section"),
-        total,
+        totals.get("sum_of_weights", weight.sum()),
+        entry.sum_of_weights if entry else None,
         totals.get("points", {}),
     )
 
@@ -188,7 +184,7 @@ def as_simulation(files: Sequence[File], kinds: Sequence[str], method: str) -> S
         group = [own for own in files if own.group == file.group]
         if not all(own.cross_section for own in group):
             raise InputError(f"give the cross section of {file.path} in the map, under [[samples]]")
-        total = -file.sum_of_weights if file.sum_of_weights < 0 else sum(own.sum_of_weights for own in group)
+        total = file.sum_of_group or sum(own.sum_of_weights for own in group)
         if not total > 0:
             raise InputError(f"the weights of {file.path} do not have a positive sum")
         events = np.zeros(len(file.weight), EVENTS.dtype)

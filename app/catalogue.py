@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from tagbed.calib.registry import METHODS
 from tagbed.core.errors import choose
 from tagbed.detector.card import DETECTORS
+from tagbed.runner import scenarios, validations
 from tagbed.settings import DISTORTIONS, resolve
 from tagbed.sim.generator import PROCESSES
-from tagbed.study import scenarios, validations
 from tagbed.taggers.own import input_names
 from tagbed.taggers.registry import TAGGERS
 from tagbed.trigger.menu import shipped_menu

@@ -50,6 +50,9 @@ def run(
         str | None,
         Option(metavar="NAME|FILE.toml", help="How pseudo-data differ.  [default: the scenario's, or realistic]"),
     ] = None,
+    detector: Annotated[
+        str | None, Option(metavar="NAME|CARD.toml", help="See `list detectors`.  [default: the scenario's]")
+    ] = None,
     method: Annotated[
         list[str] | None,
         Option(metavar="FILE.py", help="Your own, for the scenarios that compare methods. Repeatable."),
@@ -69,6 +72,7 @@ def run(
         size=size,
         tagger=tagger,
         distortion=distortion,
+        detector=detector,
         methods=method or (),
         seed=seed,
         settings=_changes(config, assignments),

@@ -12,19 +12,16 @@ from tagbed import performance_plots as drawn
 from tagbed import plots
 from tagbed.core.errors import InputError
 from tagbed.core.schema.collections import table_name
-from tagbed.core.tables import Array, Batch, Table, concatenate
-from tagbed.formats.output import check_output
+from tagbed.core.tables import Array, Batch, concatenate
+from tagbed.formats.output import FilePath, check_output
 from tagbed.formats.samples import open_sample, with_weights_scaled
 from tagbed.plots import Plot
-from tagbed.production import scores, tagger_tables
+from tagbed.production import scored, tagger_tables
 from tagbed.result import Result
 from tagbed.taggers.boosted import PT_RANGES, SIGNALS, compared
 from tagbed.taggers.performance import LIGHT_RATES, LabelledJets, cuts_for, efficiency
 from tagbed.taggers.registry import Tagger, find_tagger, shipped_points, target_of
 
-FilePath = str | PathLike[str]
-
-_EVENTS_AT_A_TIME = 20_000
 _SMALL = ("events", "crossing", "jets", "jet_labels", "scores")
 _READ = {table_name(collection, name) for collection in ("jets", "fat_jets", "subjets") for name in _SMALL}
 
@@ -42,14 +39,13 @@ def _read(path: Path, tagger: str | Tagger | None) -> _File:
             return _File(batch, file.description, {})
         found = find_tagger(tagger, file.description["settings"]["detector"]["base"])
         if found.collection != "jets":
-            raise InputError(f"{found.name} scores {found.collection}: store its scores with `simulate --taggers`")
+            raise InputError(
+                f"{found.name} scores {found.collection}, which are evaluated only by the scores that "
+                "`simulate --keep fat_jets` stores"
+            )
         if not set(tagger_tables(found)) <= set(file.tables):
             raise InputError(f"{found.name} needs each jet's tracks: make {path} with --keep jet_tracks")
-        parts = (
-            file.read(tagger_tables(found), start, start + _EVENTS_AT_A_TIME)
-            for start in range(0, file.n_events, _EVENTS_AT_A_TIME)
-        )
-        batch["scores"] = Table.concatenate([scores([found], part) for part in parts])
+        batch["scores"] = scored(file, found)
         return _File(batch, file.description, {found.name: found.working_points})
 
 

@@ -59,8 +59,7 @@ class Exposure:
             return pilot["events"]["weight"]
 
         is_data = sample.role == "data"
-        luminosity = self.luminosity * (1 if is_data else self.recipe.simulated)
-        prescaled = self.recipe.prescaled.get(name)
+        luminosity, prescaled = self.luminosity, self.recipe.prescaled.get(name)
         if prescaled and not is_data:
             return max(round(luminosity * prescaled), _PILOT_EVENTS), 1.0, prescaled
         pilot = weights(0.75 * luminosity * (prescaled or weights(0).sum()))
@@ -84,9 +83,8 @@ class Exposure:
                 return recalibrated_jp(helper("jp"), self._calibration_tracks(role))
             if name.startswith(INPUT):
                 return Input(name.removeprefix(INPUT), self.tagger.collection)
-            if name == SMALL_JET_TAGGER:
-                return find_tagger("csvv2", card)
-            return find_tagger(for_collection(name, self.tagger.collection), card)
+            name = "csvv2" if name == SMALL_JET_TAGGER else for_collection(name, self.tagger.collection)
+            return self.tagger if name == self.tagger.name else find_tagger(name, card)  # one name is one column
 
         return {name: helper(name) for name in self.recipe.helpers}
 

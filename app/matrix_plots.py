@@ -7,8 +7,7 @@ import numpy as np
 
 from tagbed import plots
 from tagbed.calib.by_label import labelled_scores
-from tagbed.calib.classifier import quantiles
-from tagbed.calib.histograms import Counts, without_labels
+from tagbed.calib.histograms import Counts, quantiles, without_labels
 from tagbed.calib.labels import class_of
 from tagbed.calib.measurement import Setup
 from tagbed.calib.method import Scorer, changed

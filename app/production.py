@@ -14,6 +14,7 @@ from tagbed.core.executor import Executor
 from tagbed.core.random import Role
 from tagbed.core.schema.collections import as_jets, table_name
 from tagbed.core.tables import Array, Batch, Table
+from tagbed.formats.samples import SampleReader
 from tagbed.progress import progress
 from tagbed.settings import Settings
 from tagbed.sim.generator import generate
@@ -87,6 +88,11 @@ def scores(taggers: Sequence[Tagger], batch: Batch) -> Table:
     """One column for each tagger of one collection. Each is shown its inputs, named as for "jets", and nothing else."""
     tables = as_jets(batch, taggers[0].collection)
     return Table.from_columns(scores_of(taggers, tables), tables["jets"].offsets)
+
+
+def scored(file: SampleReader, tagger: Tagger) -> Table:
+    """A tagger's scores for a sample file that holds its inputs, a piece at a time."""
+    return Table.concatenate([scores([tagger], part) for part in file.batches(tagger_tables(tagger))])
 
 
 def gathered(

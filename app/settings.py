@@ -81,7 +81,8 @@ def resolve(
 ) -> Settings:
     """One side's settings. Later ones win: the card, changes for both sides, the distortion, changes for this side.
 
-    A key that starts with "mc." or "data." is for that side alone, but is checked for either.
+    A key that starts with "mc." or "data." is for that side alone, but is checked for either. Samples to train
+    on are made as the simulation is.
     """
     card = load_card(Path(detector))
     reco = RecoSettings(jet_constituents="calorimeter" if card.base == "atlas_run2" else "particle_flow")
@@ -96,4 +97,4 @@ def resolve(
         common._distort = distortion
     else:
         common = common.changed(distortion_changes(distortion))
-    return {side: common.changed(own) for side, own in sided.items()}.get(role, common)
+    return {side: common.changed(own) for side, own in sided.items()}["data" if role == "data" else "mc"]

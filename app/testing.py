@@ -23,9 +23,11 @@ from tagbed.calib.registry import find_method
 from tagbed.calib.samples import FLAVOURS, Data, Simulation
 from tagbed.core.settings import flatten
 from tagbed.core.tables import Array
+from tagbed.formats.output import FilePath
 from tagbed.result import Result
+from tagbed.runner import closure
 from tagbed.settings import resolve
-from tagbed.study import DEFAULT_DISTORTION, FilePath, Study, closure
+from tagbed.study import DEFAULT_DISTORTION, Study
 from tagbed.taggers.registry import Tagger
 
 # Pseudo-experiments that may have no result. Even if all of them were one tail, the mean pull would move by under 0.03.
@@ -142,10 +144,10 @@ def check_full_chain(method: str | Method, distortion: str | None = None, **opti
     """Check 3, under one of the named distortions or all four.
 
     Under "none" the method is within 3.5 statistical errors of 1, under "detector" it closes, under "realistic" it is
-    covered, and under "severe" one of its working points is more than 3.5 statistical errors from 1.
+    covered, and under its `severe` one of its working points is more than 3.5 statistical errors from 1.
     """
     for name in ("none", "detector", "realistic", "severe") if distortion is None else (distortion,):
-        result = closure(method, distortion=name, **options)
+        result = closure(method, distortion=find_method(method).severe if name.lower() == "severe" else name, **options)
         if name.lower() == "none":
             _require(np.all(_errors_from_one(result) < MAX_PULL), f"not 1 without a distortion: {result.summary()}")
         elif name.lower() == "severe":

@@ -5,7 +5,6 @@ Every sample has the role "train", so it shares no collision with those of any s
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from tagbed.core.random import named_key
 from tagbed.core.schema.collections import as_jets, table_name
 from tagbed.core.settings import flatten
 from tagbed.core.tables import Array, Batch
-from tagbed.formats.output import check_output
+from tagbed.formats.output import FilePath, check_output
 from tagbed.production import Sample
 from tagbed.progress import say
 from tagbed.settings import making, resolve
@@ -33,8 +32,6 @@ from tagbed.taggers.registry import MODELS, algorithm_of, shipped_model
 from tagbed.taggers.training.jets import Task
 from tagbed.taggers.training.recipes import RECIPES, fitted
 from tagbed.workers import LocalExecutor
-
-FilePath = str | PathLike[str]
 
 SIZES = {"quick": 0.05, "standard": 1.0, "full": 10.0}  # the shipped models are `standard`
 

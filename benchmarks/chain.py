@@ -14,6 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 from peers import delphes_milliseconds
+from table import Row, show
 
 import tagbed
 
@@ -23,7 +24,7 @@ STAGES = {
     "transport and hits": ["traces"],
     "pileup overlay": ["overlay"],
     "pixel readout, cells": ["respond"],
-    "track finding": ["find_tracks"],
+    "track finding": ["with_trails", "find_tracks"],
     "track fit": ["fit_candidates"],
     "vertices, IVF, particle flow": ["reconstruct_event"],
     "jets and their tracks": ["jet_collections", "analysis_objects"],
@@ -32,11 +33,18 @@ STAGES = {
     "file": ["flush"],
 }
 MODULES = ("production", "response", "pileup", "track_finding", "tracks", "event", "jet_collections", "objects")
-MODULES += ("chain", "jet_labels", "registry", "samples")
+MODULES += ("chain", "jet_labels", "registry", "samples", "trails")
+# Inputs that the code was not tuned on.
+OTHERS = {
+    "ttbar, pileup 60": (1200, {"pileup": 60}),
+    "ttbar, pileup 200": (450, {"pileup": 200}),
+    "ttbar, the ATLAS card": (3000, {"detector": "atlas_run2"}),
+    "dijets above 2 TeV": (3000, {"process": "dijet", "settings": {"generator.pt_hat_min": 2000}}),
+}
 
 
-def simulate(folder, events, workers=1, **options):
-    tagbed.simulate("ttbar", events, workers=workers, out=Path(folder, "sample.h5"), force=True, **options)
+def simulate(folder, events, process="ttbar", workers=1, **options):
+    tagbed.simulate(process, events, workers=workers, out=Path(folder, "sample.h5"), force=True, **options)
 
 
 def milliseconds(folder, events, clock=time.process_time, **options):
@@ -55,24 +63,20 @@ def by_stage(folder, events):
     return {stage: 1e3 * sum(seconds[name] for name in names) / events for stage, names in STAGES.items()}
 
 
-def main():
+def rows():
     peer = delphes_milliseconds([0, 25])
     with tempfile.TemporaryDirectory() as folder:
-        ours = {pileup: milliseconds(folder, 3000, pileup=pileup) for pileup in (0, 25)}
-        size = Path(folder, "sample.h5").stat().st_size / 3000
-        stages = by_stage(folder, 2000)
-        crowded = milliseconds(folder, 450, pileup=200)
-        two = milliseconds(folder, 3000, time.perf_counter, workers=2)
-    print("ttbar, ms an event    tagbed  Pythia + Delphes  ratio")
-    for pileup, own in ours.items():
-        print(f"pileup {pileup:<14} {own:6.2f} {peer[pileup]:17.1f} {peer[pileup] / own:6.1f}")
-    print(*(f"  {stage:30} {own:5.2f}" for stage, own in stages.items()), sep="\n")
-    print(f"default taggers add {stages['taggers'] / (sum(stages.values()) - stages['taggers']):.1%}")
-    print(f"pileup 200: {crowded:.1f} ms, {crowded / ours[25]:.1f} times pileup 25")
-    print(f"two workers: {ours[25] / two:.2f} times one")
-    print(f"file: {size / 1000:.2f} kB an event")
-    print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:.0f} MB for two workers")
+        ours = {pileup: milliseconds(folder, 4500, pileup=pileup) for pileup in peer}
+        for pileup, own in ours.items():
+            yield Row(f"ttbar, pileup {pileup}", own, "ms", peer[pileup], "Pythia + Delphes")
+        size = Path(folder, "sample.h5").stat().st_size / 4500
+        yield from (Row(f"  {stage}", own, "ms") for stage, own in by_stage(folder, 2000).items())
+        yield Row("  in the file", size / 1000, "kB")
+        yield Row("  two workers", milliseconds(folder, 9000, time.perf_counter, workers=2), "ms", ours[25], "one")
+        yield Row("  their peak memory", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3, "MB")
+        for name, (events, options) in OTHERS.items():
+            yield Row(name, milliseconds(folder, events, **options), "ms")
 
 
 if __name__ == "__main__":
-    main()
+    show(rows())

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pyhf
+from table import Row, show
 from threadpoolctl import threadpool_limits
 
 from tagbed.calib import fit_workspace
@@ -44,8 +45,8 @@ def cpu_seconds(work, repeats=1):
     return (time.process_time() - start) / repeats
 
 
-def main():
-    workspace = json.loads(Path(sys.argv[1]).read_text()) if len(sys.argv) > 1 else search_like_workspace()
+def rows(path=None):
+    workspace = json.loads(Path(path).read_text()) if path else search_like_workspace()
     fit = fit_workspace(workspace)
     likelihood, parsed = fit.model.likelihood, pyhf.Workspace(workspace)
     model = parsed.model()
@@ -55,25 +56,27 @@ def main():
         fresh = fit_workspace(workspace)
         return fresh.limit_observed, fresh.limit_expected
 
-    rows = {
-        "Fit (ours with reading and errors; pyhf's without)": (
-            cpu_seconds(lambda: fit_workspace(workspace).mu_error, 10),
-            cpu_seconds(lambda: pyhf.infer.mle.fit(data, model)),
+    jobs = {
+        f"a fit of {len(fit.values)} parameters, ours with reading and errors": (
+            lambda: fit_workspace(workspace).mu_error,
+            lambda: pyhf.infer.mle.fit(data, model),
+            "pyhf",
         ),
-        "Our six limits; one CLs point by pyhf": (
-            cpu_seconds(limits, 3),
-            cpu_seconds(lambda: pyhf.infer.hypotest(fit.limit_observed, data, model, return_expected_set=True)),
+        "its six CLs limits": (
+            limits,
+            lambda: pyhf.infer.hypotest(fit.limit_observed, data, model, return_expected_set=True),
+            "pyhf, one CLs point",
         ),
-        "Newton's method; MIGRAD with our gradient": (
-            cpu_seconds(lambda: newton(likelihood), 10),
-            cpu_seconds(lambda: migrad(likelihood, likelihood.parameters["start"]), 3),
+        "its minimum by Newton's method": (
+            lambda: newton(likelihood),
+            lambda: migrad(likelihood, likelihood.parameters["start"]),
+            "MIGRAD with our gradient",
         ),
     }
-    print(f"{len(fit.values)} parameters, {len(likelihood.observed)} bins; CPU seconds")
-    for name, (ours, theirs) in rows.items():
-        print(f"{name:52} {ours:8.4f} {theirs:8.3f} {theirs / ours:6.0f}x")
+    with threadpool_limits(1):
+        for name, (ours, theirs, peer) in jobs.items():
+            yield Row(name, cpu_seconds(ours, 10), "s", cpu_seconds(theirs), peer)
 
 
 if __name__ == "__main__":
-    with threadpool_limits(1):
-        main()
+    show(rows(*sys.argv[1:]))

@@ -7,6 +7,7 @@ import time
 
 import numpy as np
 from peers import BEAMS, TTBAR
+from table import Row, show
 
 from tagbed.sim import pythia, squared_amplitude
 from tagbed.sim.generator import generate
@@ -45,18 +46,16 @@ def compare(process, changes, commands):
     return ours, milliseconds(lambda _: running.next(), 600)
 
 
-def main():
+def rows():
     times = {name: compare(*own) for name, own in PROCESSES.items()}
-    print("ms an event      tagbed  Pythia  ratio")
     for name, (ours, theirs) in times.items():
-        print(f"{name:16} {ours:6.3f} {theirs:7.2f} {theirs / ours:6.1f}")
-    print(f"us a point, scaled to Pythia's ttbar at {REFERENCE_PYTHIA_MS} ms: tagbed, MadGraph, ratio")
+        yield Row(f"collision: {name}", ours, "ms", theirs, "Pythia")
     for process, (madgraph, masses) in AMPLITUDES.items():
         momenta = points(masses, 10_000)
         ours = milliseconds(lambda _: squared_amplitude(process, momenta), 3) / 10  # noqa: B023
         ours *= REFERENCE_PYTHIA_MS / times["ttbar"][1]
-        print(f"{process:16} {ours:6.2f} {madgraph:7.1f} {madgraph / ours:6.1f}")
+        yield Row(f"amplitude: {process}", ours, "us", madgraph, "MadGraph, on another machine")
 
 
 if __name__ == "__main__":
-    main()
+    show(rows())

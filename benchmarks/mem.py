@@ -6,6 +6,7 @@ python benchmarks/mem.py
 import time
 
 import numpy as np
+from table import Row, show
 
 from tagbed.analysis import samples
 from tagbed.analysis.categories import THRESHOLDS, categorised
@@ -35,7 +36,7 @@ def timed(part: Selected, entries: np.ndarray) -> tuple[float, np.ndarray]:
     return (time.process_time() - start) / len(entries), errors
 
 
-if __name__ == "__main__":
+def rows():
     parts = [selected(process, channel) for process in ("ttH", "tt+bb") for channel in samples.CHANNELS]
     ratio, pool, rng = ScoreRatio.of(parts), ScorePool.of(parts), np.random.default_rng(1)
     entries = [categorised(part, pool.draws(part, 20, ratio, rng), ratio) for part in parts]
@@ -47,5 +48,9 @@ if __name__ == "__main__":
         seconds, errors = zip(*(timed(*own) for own in zip(parts, chosen, strict=True) if len(own[1])), strict=True)
         signal, background = np.nanmedian(np.hstack(errors), axis=1)
         means.append(np.mean(seconds))
-        print(f"{name:9} {means[-1] * 1e3:5.0f} ms an event, median errors {signal:.1%} and {background:.1%}")
-    print(f"mean      {np.mean(means) * 1e3:5.0f} ms, {PUBLISHED / np.mean(means):.0f}x a published implementation")
+        yield Row(f"ttH weights: {name}, errors {signal:.1%} and {background:.1%}", 1e3 * means[-1], "ms")
+    yield Row("ttH weights: mean", 1e3 * np.mean(means), "ms", 1e3 * PUBLISHED, "published, on other machines")
+
+
+if __name__ == "__main__":
+    show(rows())

@@ -5,6 +5,7 @@ Delphes is found on the PATH, or in the environment named by DELPHES_PREFIX:
     micromamba create -p ~/delphes -c conda-forge delphes pythia8
 """
 
+import math
 import os
 import re
 import resource
@@ -36,7 +37,8 @@ def delphes_milliseconds(pileups):
     prefix = os.environ.get("DELPHES_PREFIX")
     program = shutil.which("DelphesPythia8", path=prefix and f"{prefix}/bin")
     if program is None:
-        sys.exit(f"Delphes is not installed.\n{__doc__}")
+        print(f"Delphes is not installed, so the chain has no peer.\n{__doc__}", file=sys.stderr)
+        return dict.fromkeys(pileups, math.nan)
     prefix = Path(program).parents[1]
     environment = os.environ | {"PYTHIA8DATA": str(prefix / "share/Pythia8/xmldoc"), "CONDA_PREFIX": str(prefix)}
     with tempfile.TemporaryDirectory() as folder:

@@ -8,7 +8,7 @@ from tagbed.calib.method import Scorer, score_interval, share, tagged
 from tagbed.calib.samples import Simulation
 from tagbed.calib.selections import JET_PT, TRACKER_ETA
 from tagbed.core.tables import Array
-from tagbed.taggers.performance import Rate, efficiency
+from tagbed.taggers.performance import LIGHT_PT_MIN, LIGHT_RATES, Rate, cuts_for, efficiency
 
 
 def labelled_jets(sample: Simulation, flavour: str, pt_min: float = JET_PT) -> Array:
@@ -22,6 +22,14 @@ def labelled_scores(sample: Simulation, tagger: Scorer, flavour: str) -> tuple[A
     """The scores and weights of those jets."""
     chosen = labelled_jets(sample, flavour)
     return sample.tables["scores"][tagger.name][chosen], sample.jet_weight[chosen]
+
+
+def usual_points(sample: Simulation, column: str) -> dict[str, float]:
+    """The cuts at which a score has CMS's mistag rates; none without light jets."""
+    light = labelled_jets(sample, "light", LIGHT_PT_MIN)
+    return (
+        cuts_for(sample.tables["scores"][column][light], sample.jet_weight[light], LIGHT_RATES) if light.any() else {}
+    )
 
 
 def labelled_counts(sample: Simulation, tagger: Scorer, flavour: str, *axes: Axis) -> Array:

@@ -43,10 +43,3 @@ class Classifier:
                 if trees is not None and np.any(rows := fold == held_out):
                     output[rows] = trees.predict_proba(features[rows])[:, 1]
         return output
-
-
-def quantiles(values: Array, weight: Array, levels: Any) -> Array:
-    """Of weighted values; minus infinity if there are none."""
-    if not len(values):
-        return np.full(np.shape(levels), -np.inf)
-    return np.asarray(np.quantile(values, levels, weights=np.abs(weight), method="inverted_cdf"))

@@ -7,7 +7,7 @@ covariance A diag(w^2) A^T, which includes the correlation of cells that one eve
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -42,6 +42,11 @@ class Entries:
 def without_labels(counts: Counts) -> Counts:
     """Labelled histograms as data would show them."""
     return {name: histogram.sum(axis=(0, 1)) for name, histogram in counts.items()}
+
+
+def by_flavours(labelled: Array) -> Array:
+    """A histogram that two jets label, summed over the processes: [first's flavour, second's flavour, ...]."""
+    return np.asarray(labelled.sum(axis=0).reshape(len(FLAVOURS), len(FLAVOURS), *labelled.shape[2:]))
 
 
 @dataclass(frozen=True)
@@ -136,3 +141,10 @@ def replicate(function: Callable[[Counts], Array], sample: Counted, replicas: in
 def covariance_of(replicas: Sequence[Array]) -> Array:
     """Of vectors, each pair of places from the replicas in which both are finite; NaN where there are none."""
     return np.asarray(np.ma.cov(np.ma.masked_invalid(replicas), rowvar=False).filled(np.nan))
+
+
+def quantiles(values: Array, weight: Array, levels: Any) -> Array:
+    """Of weighted values; minus infinity if there are none."""
+    if not len(values):
+        return np.full(np.shape(levels), -np.inf)
+    return np.asarray(np.quantile(values, levels, weights=np.abs(weight), method="inverted_cdf"))

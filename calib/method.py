@@ -37,7 +37,6 @@ class Recipe:
     processes: Mapping[str, Mapping[str, Any]]  # the signal first, each with the settings that enrich it
     tables: tuple[str, ...]  # those that the selection reads
     luminosity: Mapping[Size, float]  # of the pseudo-data, in 1/fb
-    simulated: float = 1.0  # simulated events for each one of pseudo-data
     alternatives: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # settings for `Resimulated` sources
     resimulated: Mapping[Size, float] = field(default_factory=lambda: {"full": 1.0})  # their share of the collisions
     helpers: tuple[str, ...] = ()  # further taggers that the selection reads, for `Simulation.helper`
@@ -65,6 +64,7 @@ class Method(ABC):
     inputs: tuple[str, ...] = ()  # the flavours whose scale factors it is given
     sources: Sequence[Source] = ()
     breaking: str | Mapping[str, Any] = ""  # a distortion that violates its key assumption
+    severe = "severe"  # a distortion under which its scale factor is far from 1
     collection: str | None = None  # the jets that it needs, if not any will do
     columns: tuple[str, ...] = ()  # the optional columns that it needs in a user's files
     replicas = 0  # if above 0, the statistical errors come from so many replicas of the counts, not from slopes
@@ -117,6 +117,11 @@ def medium(tagger: Scorer) -> int:
     return len(tagger.working_points) // 2
 
 
+def medium_point(tagger: Scorer) -> str:
+    """Its name."""
+    return list(tagger.working_points)[medium(tagger)]
+
+
 def changed(method: Method, **attributes: Any) -> Method:
     """A copy of a method with other values of some attributes."""
     variant = copy(method)
@@ -153,6 +158,12 @@ def tag_rate(counts: Array) -> Array:
 def in_intervals(efficiency: Array) -> Array:
     """From efficiencies [..., working point], the share of jets in each score interval."""
     return -np.diff(efficiency, prepend=1.0, append=0.0)
+
+
+def rising_and_falling(bins: int) -> Array:
+    """Templates [flavour, bin] for a world of expected counts: that of b jets rises, and the others' falls."""
+    rising = np.arange(1, bins + 1) / np.arange(1, bins + 1).sum()
+    return np.array([rising[::-1], rising[::-1], rising])
 
 
 def share(part: Array, whole: Array, otherwise: float = 0.0) -> Array:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from tagbed.calib.by_label import labelled_jets
-from tagbed.calib.classifier import quantiles
+from tagbed.calib.histograms import quantiles
 from tagbed.calib.method import share
 from tagbed.calib.methods.boosted import ENERGY_RATIO, FAT_JET_MASS, Z
 from tagbed.calib.samples import Simulation

@@ -8,7 +8,7 @@ import numpy as np
 import vector
 
 from tagbed.core.errors import InputError
-from tagbed.core.tables import Array, Batch, Table
+from tagbed.core.tables import Array, Batch, Table, offsets_of
 
 Vectors = Any  # a NumPy array of the package `vector`
 
@@ -76,15 +76,17 @@ class Events:
     def where(self, keep: Array) -> Self:
         return type(self)(self.tables, self.index[keep], self.leptons[keep], self.jets[keep])
 
-    def with_jets(self, count: int, pt_min: float = JET_PT) -> Self:
-        """Those with exactly this many central jets."""
+    def with_jets(self, count: int, pt_min: float = JET_PT, *, or_more: bool = False) -> Self:
+        """Those with exactly this many central jets; or with more too, of which only the leading ones are kept."""
         jets = self.tables["jets"]
         central = central_jets(jets, pt_min)
-        kept = self.where(count_in_events(jets, central)[self.index] == count)
-        rows = np.flatnonzero(central & np.isin(jets.event_index, kept.index, kind="table")).reshape(-1, count)
-        # A variation of the jet energies may have changed their order.
-        rows = np.take_along_axis(rows, np.argsort(-jets["pt"][rows], axis=1, kind="stable"), axis=1)
-        return type(self)(self.tables, kept.index, kept.leptons, rows)
+        counts = count_in_events(jets, central)[self.index]
+        wanted = counts >= count if or_more else counts == count
+        kept = self.where(wanted)
+        rows = np.flatnonzero(central & np.isin(jets.event_index, kept.index, kind="table"))
+        rows = rows[np.lexsort((-jets["pt"][rows], jets.event_index[rows]))]  # a varied energy may change their order
+        leading = offsets_of(counts[wanted])[:-1, None] + np.arange(count)
+        return type(self)(self.tables, kept.index, kept.leptons, rows[leading])
 
     @property
     def lepton_vectors(self) -> Vectors:

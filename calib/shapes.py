@@ -9,8 +9,7 @@ import numpy as np
 
 from tagbed.calib.axes import Axis
 from tagbed.calib.by_label import labelled_scores
-from tagbed.calib.classifier import quantiles
-from tagbed.calib.histograms import Counted, Counts, Histograms, propagate
+from tagbed.calib.histograms import Counted, Counts, Histograms, propagate, quantiles
 from tagbed.calib.measurement import Setup
 from tagbed.calib.method import Scorer, Selection, share
 from tagbed.calib.methods.iterative_fit import IterativeFit, iterate, probes_by_label
@@ -37,7 +36,9 @@ class ScoreBins:
 
     @classmethod
     def of(cls, tagger: Scorer, simulation: Simulation) -> "ScoreBins":
-        anchors, cuts = [UNTAGGABLE, *tagger.working_points.values(), np.inf], {UNTAGGABLE}
+        scores, taggable = simulation.tables["scores"][tagger.name], simulation.tables["jets"]["taggable"]
+        floor = min(UNTAGGABLE, float(scores.min(where=taggable, initial=np.inf)) - 1e-3)  # a user's may be lower
+        anchors, cuts = [floor, *tagger.working_points.values(), np.inf], {floor}
         for i, (low, high) in enumerate(pairwise(anchors)):
             scores, weight = labelled_scores(simulation, tagger, "b" if i else "light")
             inside = (scores > low) & (scores <= high)

@@ -13,6 +13,7 @@ import numpy as np
 
 from tagbed.core.errors import InputError
 from tagbed.core.tables import Array
+from tagbed.formats.samples import source_of
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def _root(path: Path, tree: str) -> Iterator[ColumnFile]:
     with uproot.open(path) as file:
         if tree not in file:
             raise InputError(f"{path} has no tree {tree!r}, only {', '.join(file.keys(cycle=False)) or 'nothing'}")
-        runs, totals = file["Runs"] if "Runs" in file else {}, {}  # noqa: SIM401  (uproot's get fails on a missing key)
+        runs, totals = file["Runs"] if "Runs" in file else {}, dict[str, Any]()  # noqa: SIM401  (uproot's get fails on a missing key)
         for branch, key in (
             ("genEventSumw", "sum_of_weights"),
             ("genEventSumw_", "sum_of_weights"),
@@ -49,6 +50,7 @@ def _root(path: Path, tree: str) -> Iterator[ColumnFile]:
             if branch in runs:
                 values = ak.to_numpy(runs[branch].array())
                 totals[key] = float(values.sum() if key == "sum_of_weights" else values.mean())
+        totals |= {key: str(file[f"tagbed_{key}"]) for key in ("process", "group") if f"tagbed_{key}" in file}
         yield ColumnFile(path, file[tree].keys(), lambda name: file[tree][name].array(), totals)
 
 
@@ -61,7 +63,7 @@ def _parquet(path: Path, tree: str) -> Iterator[ColumnFile]:
 
     attrs, totals = ak.from_parquet(path, columns=names[0], row_groups={0}).attrs, {}
     if "tagbed_cross_section" in attrs:
-        totals = {"process": attrs["source"], "cross_section": attrs["tagbed_cross_section"]}
+        totals = {**source_of(attrs), "cross_section": attrs["tagbed_cross_section"]}
     yield ColumnFile(path, names, read, totals)
 
 

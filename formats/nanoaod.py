@@ -1,6 +1,6 @@
 """NanoAOD, as coffea's NanoAODSchema reads it: a tree of events, in GeV and cm. `calibrate` expects its names."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -116,12 +116,13 @@ def _branches(batch: Batch, run: int) -> dict[str, Any]:
     }
 
 
-def write_nanoaod(path: Path, batches: Iterable[Batch], run: int) -> None:
-    """`genWeight` is in pb, and the tree Runs holds its sums and the cross section."""
+def write_nanoaod(path: Path, batches: Iterable[Batch], run: int, source: Mapping[str, str]) -> None:
+    """`genWeight` is in pb, the tree Runs holds its sums and the cross section, and tagbed_KEY each of `source`."""
     import uproot  # slow to import
 
     sums = np.zeros(3)
     with uproot.recreate(path) as file:
+        file.update({f"tagbed_{key}": text for key, text in source.items()})
         for batch in batches:
             branches, weight = _branches(batch, run), batch["events"]["weight"]
             if not sums[0]:  # assigning a dict would write an RNTuple, whose jets coffea gives no vector methods

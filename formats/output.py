@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
 from uuid import uuid4
 
 from tagbed.core.errors import InputError
+
+FilePath = str | PathLike[str]
+
 
 _UNFINISHED = ".unfinished"  # marks a folder whose files may be of two runs, and so may be written again
 

@@ -238,7 +238,7 @@ def write_scale_factors(path: Path, corrections: Sequence[Correction], descripti
         ),
         *map(_fixed_point, _by_name(corrections)),
         *(_shape(shapes) for shapes in corrections if isinstance(shapes, Shapes)),
-        *(_map(table) for table in corrections if isinstance(table, Map)),
+        *map(_map, {(own.tagger, own.name): own for own in corrections if isinstance(own, Map)}.values()),
         *(_score_map(moved) for moved in corrections if isinstance(moved, ScoreMap)),
     ]
     contents = schema.CorrectionSet(schema_version=2, description=description, corrections=listed)

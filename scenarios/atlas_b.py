@@ -6,7 +6,7 @@ from tagbed import plots
 from tagbed.calib import delivery, export, reweighting
 from tagbed.calib.axes import Axis
 from tagbed.calib.judge import judge
-from tagbed.calib.method import Method, against, medium
+from tagbed.calib.method import Method, against, medium_point
 from tagbed.calib.methods import atlas
 from tagbed.calib.registry import METHODS
 from tagbed.result import Result
@@ -52,7 +52,7 @@ def run(study: Study) -> Result:
         others += [judge(variant, *own, seed=study.seed) for variant, own in variants]
 
     # As in the paper, the likelihood's result is the one delivered.
-    default, point = by_pt[-1].measurement, list(tagger.working_points)[medium(tagger)]
+    default, point = by_pt[-1].measurement, medium_point(tagger)
     smooth = delivery.smoothed(default)
     reduced = {scheme: delivery.reduced(default, scheme) for scheme in delivery.SCHEMES}
     delivered = export.each([smooth, *reduced.values()])

@@ -42,13 +42,13 @@ def findings(study: Study) -> Iterator[Closure | Plot | tuple[str, float]]:
         samples = study.samples(RECIPE, tagger=study.find_tagger(name, MatrixMethod()))
         loosest = next(iter(samples.tagger.working_points))
         for method in map(MatrixMethod, ("quark", "gluon")):
+            if name is None:  # first, since the last result of a flavour is the one that is delivered
+                flat = changed(method, name="matrix_flat_eta", flattens_eta=True, replicas=0)
+                yield judge(flat, *samples, seed=study.seed)
             yield (closure := judge(method, *samples, seed=study.seed))
             yield plots.scale_factor(closure, loosest)
             yield matrix_plots.extracted(method, *samples)
             yield from figures(method, samples, study.seed)
-            if name is None:
-                flat = changed(method, name="matrix_flat_eta", flattens_eta=True, replicas=0)
-                yield judge(flat, *samples, seed=study.seed)
     yield matrix_plots.fractions(MatrixMethod(), samples.simulation, samples.tagger)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from tagbed import comparison_plots
 from tagbed.calib.by_label import labelled_jets, true_factor
 from tagbed.calib.measurement import Setup
-from tagbed.calib.method import Method, Recipe, Size, medium
+from tagbed.calib.method import Method, Recipe, Size, medium, medium_point
 from tagbed.calib.methods import recipes
 from tagbed.calib.samples import Simulation
 from tagbed.calib.scans import KNOBS, Knob, Scan
@@ -17,8 +17,9 @@ from tagbed.result import Result, Sheet
 from tagbed.study import Study
 
 TAGGER = "deepcsv"
+COMPARES_METHODS = True
 DISTORTION = "none"  # the pseudo-data only give each method its quoted uncertainty
-RIVALS = {"cms2016": ("jp", "csvv2", "deepcsv", "transformer"), "atlas_run2": ("jp", "mv2c10", "transformer")}
+RIVALS = {"cms2016": ("jp", "csvv2", "deepcsv", "transformer"), "atlas_run2": ("jp", "mv2c10")}
 # Each value of a setting of the detector costs every sample again. So these scans have a smaller size, and few values.
 RESIMULATED: dict[Size, Size] = {"quick": "quick", "standard": "quick", "full": "standard"}
 VALUES = {"quick": 1, "standard": 1, "full": 2}
@@ -38,7 +39,8 @@ def scans(study: Study, smaller: Study, method: Method) -> dict[str, Scan]:
     statistical = measured.stat_covariance + measured.simulation_covariance
     scaled = measured.covariance + statistical * (recipe.luminosity[study.size] / recipe.luminosity["standard"] - 1)
     quoted = float(measured.errors(scaled)[medium(tagger), -1])
-    sides = {False: (study, setup), True: (smaller, Setup(method, smaller.samples(recipe).simulation, tagger))}
+    fewer = setup if smaller.size == study.size else Setup(method, smaller.samples(recipe).simulation, tagger)
+    sides = {False: (study, setup), True: (smaller, fewer)}
     return {
         name: Scan.of(own, knob.nominal, turned(source, recipe, own.simulation, knob), quoted, study.seed)
         for name, knob in KNOBS.items()
@@ -62,7 +64,7 @@ def robustness(study: Study) -> Iterator[Plot | Sheet]:
                     sample,
                     nominal,
                     tagger,
-                    list(tagger.working_points)[medium(tagger)],
+                    medium_point(tagger),
                     *(labelled_jets(side, flavour) for side in (sample, nominal)),
                 ).value
                 for name, tagger in taggers.items()

@@ -18,7 +18,7 @@ def run(study: Study) -> Result:
     combined = combine(parts, "combined_b")
     curve, points = delivery.fitted(combined.measurement).measurement, combined.measurement.working_points
     return Result(
-        closures=[light.closures[0], *muon.closures, *top.closures, combined],
+        closures=[*muon.closures, *top.closures, combined, light.closures[0]],  # the last of a flavour is delivered
         checks=top.checks,
         figures={**light.figures, **muon.figures, **top.figures},
         plots=[

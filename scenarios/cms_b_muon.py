@@ -11,7 +11,7 @@ from tagbed.calib.by_label import labelled_jets, true_factor
 from tagbed.calib.combination import combine, event_overlap
 from tagbed.calib.judge import judge
 from tagbed.calib.measurement import Setup
-from tagbed.calib.method import changed, medium
+from tagbed.calib.method import changed, medium, medium_point
 from tagbed.calib.methods import multijets, muon_jets
 from tagbed.calib.methods.system8 import System8
 from tagbed.calib.registry import METHODS
@@ -43,7 +43,7 @@ def weak_figures(samples: Samples) -> Iterator[tuple[str, float]]:
         )
         yield f"bias_system8_{factor}_1_percent_{side}", float(wrong - right)
     for name, with_muon in (("with_muon", True), ("without_muon", False)):
-        sides, point = (pseudo_data.labelled, simulation), list(tagger.working_points)[medium(tagger)]
+        sides, point = (pseudo_data.labelled, simulation), medium_point(tagger)
         true = true_factor(*sides, tagger, point, *(b_jets(side, with_muon) for side in sides))
         yield from ((f"true_factor_{name}", true.value), (f"true_factor_{name}_error", true.error))
 
@@ -54,7 +54,7 @@ def run(study: Study) -> Result:
     closures = [judge(method, *samples, seed=study.seed) for method in methods]
     setups = combinations((Setup(method, simulation, tagger) for method in methods), 2)
     overlaps = {(a.method.name, b.method.name): event_overlap(a, b) for a, b in setups}
-    combined, point = combine(closures, "combined_muon", overlaps), list(tagger.working_points)[medium(tagger)]
+    combined, point = combine(closures, "combined_muon", overlaps), medium_point(tagger)
     curve = delivery.fitted(combined.measurement).measurement
     return Result(
         closures=[*closures, combined],
@@ -64,5 +64,5 @@ def run(study: Study) -> Result:
             topology("muon_jets", METHODS["lifetime"], *samples),
         ],
         figures=dict(weak_figures(samples)) | {f"overlap_{a}_{b}": value for (a, b), value in overlaps.items()},
-        corrections=export.each([curve]),
+        corrections=[*export.each([curve]), export.efficiency_map(simulation, tagger)],
     )

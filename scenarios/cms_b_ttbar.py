@@ -9,7 +9,7 @@ from tagbed.calib.combination import combine
 from tagbed.calib.event_weights import ScaleFactors
 from tagbed.calib.judge import MIN_P_VALUE, judge
 from tagbed.calib.measurement import Given
-from tagbed.calib.method import medium
+from tagbed.calib.method import medium, medium_point
 from tagbed.calib.methods import cms, recipes
 from tagbed.calib.methods.iterative_fit import IterativeFit
 from tagbed.calib.registry import METHODS
@@ -26,7 +26,7 @@ def run(study: Study, measured: Given | None = None) -> Result:
     """`measured` holds Kin's input factors, such as the negative tag's; without it they are the true ones."""
     dilepton, single_lepton = study.samples(recipes.DILEPTON), study.samples(recipes.SINGLE_LEPTON)
     tagger = dilepton.tagger
-    point = list(tagger.working_points)[medium(tagger)]
+    point = medium_point(tagger)
 
     kin = judge(METHODS["kin"], *dilepton, measured, study.seed)
     tag_count, iterative = (judge(METHODS[name], *dilepton, seed=study.seed) for name in ("tag_count", "iterative_fit"))

@@ -79,6 +79,8 @@ def findings(study: Study) -> Iterator[Finding]:
     methods = [METHODS[name] for name in (*ON_AK4, DOUBLE_B.name, "top_mistag")]
     for method, tagger in [(method, tagger_for(study, method)) for method in methods]:
         own = samples(study, method.recipe, tagger)
+        if method.name == DOUBLE_B.name:  # first, since the last result of a flavour is the one that is delivered
+            yield from proxy(study, own)
         yield (closure := judge(method, *own, seed=study.seed))
         yield plots.scale_factor(closure, next(iter(own.tagger.working_points)))
         if method.name in ON_AK4 and tagger.name == TAGGER:
@@ -87,7 +89,6 @@ def findings(study: Study) -> Iterator[Finding]:
             yield topology("muon_subjets", method, *own, boosted.SUBJET_INPUTS)
         if method.name == DOUBLE_B.name:
             yield topology("double_muon_jets", method, *own, boosted.DOUBLE_B_INPUTS)
-            yield from proxy(study, own)
         if method.name == "top_mistag":
             shown = {"Pruned mass [GeV]": "pruned_mass", r"$\tau_2$": "tau_2", plots.LABELS["pt"]: "pt"}
             yield topology("two_prong_top_jets", method, *own, shown)

@@ -2,8 +2,9 @@
 
 from tagbed import plots
 from tagbed.calib.combination import combine
+from tagbed.calib.export import efficiency_map
 from tagbed.calib.judge import Closure, judge
-from tagbed.calib.method import medium
+from tagbed.calib.method import medium_point
 from tagbed.calib.methods import recipes
 from tagbed.calib.registry import METHODS
 from tagbed.result import Result
@@ -36,7 +37,8 @@ def run(study: Study) -> Result:
     return Result(
         closures=[closure for _, closure in found],
         plots=[
-            *(plots.scale_factor(closure, list(tagger.working_points)[medium(tagger)]) for tagger, closure in found),
+            *(plots.scale_factor(closure, medium_point(tagger)) for tagger, closure in found),
             topology("w_plus_c", METHODS["w_plus_c"], *study.samples(recipes.W_CHARM)),
         ],
+        corrections=[efficiency_map(study.samples(recipes.W_CHARM, tagger=own).simulation, own) for own in taggers],
     )

@@ -4,7 +4,7 @@ from tagbed import plots
 from tagbed.calib import delivery, export, weak_points
 from tagbed.calib.judge import Closure, judge
 from tagbed.calib.measurement import Setup
-from tagbed.calib.method import medium
+from tagbed.calib.method import medium_point
 from tagbed.calib.registry import METHODS
 from tagbed.result import Result
 from tagbed.study import Study
@@ -24,7 +24,7 @@ def run(study: Study) -> Result:
     _, simulation, tagger = samples = study.samples(METHOD.recipe)
     closure, setup = judge(METHOD, *samples, seed=study.seed), Setup(METHOD, simulation, tagger)
     charm = [negative_tag(study, name) for name in CHARM_TAGGERS] if tagger.name == TAGGER else []
-    curve, point = delivery.smoothed(closure.measurement, 1.0), list(tagger.working_points)[medium(tagger)]
+    curve, point = delivery.smoothed(closure.measurement, 1.0), medium_point(tagger)
     return Result(
         closures=[closure, *charm],
         plots=[

@@ -21,7 +21,9 @@ from tagbed.result import Check, Result, Sheet
 from tagbed.study import Samples, Study
 
 TAGGER = "deepcsv"
+COMPARES_METHODS = True
 EXPERIMENTS = {"quick": 100, "standard": 500, "full": 500}
+OTHER_SHARE = 0.3  # of the dilepton luminosity, for the independent sample; the map's own error is then the larger
 COLUMNS = ("Jets", "Result", "Truth", "Bias", "Its error", "Precision", "Pull width", "Leading systematic", "Its size")
 
 
@@ -40,9 +42,9 @@ def row(study: Study, method: Method, samples: Samples, closure: Closure) -> lis
     return [method.flavour, value, truth, value - truth, *errors, width, leading, sources[leading]]
 
 
-def transport_checks(study: Study, transport: ScoreMap, closure: Closure) -> Iterator[Check]:
-    """The map is written, read back, and tried on the b jets of single-lepton events, which it has not seen."""
-    pseudo_data, simulation, tagger = study.samples(recipes.SINGLE_LEPTON)
+def transported(transport: ScoreMap, closure: Closure, samples: Samples) -> Iterator[tuple[str, float, float]]:
+    """At each point, the b jets' efficiency in these pseudo-data over that after the map, which is read from a file."""
+    pseudo_data, simulation, tagger = samples
     with TemporaryDirectory() as folder:
         write_scale_factors(file := Path(folder, "transport.json"), [transport], "")
         scores = ScaleFactors.load(file, tagger.name).transported(simulation)
@@ -52,25 +54,33 @@ def transport_checks(study: Study, transport: ScoreMap, closure: Closure) -> Ite
     relative = (measured.errors(measured.stat_covariance + measured.simulation_covariance) / measured.value)[:, -1]
     for point, of_map in zip(tagger.working_points, relative, strict=True):
         ratio = true_factor(*sides, tagger, point, *(labelled_jets(side, "b") for side in sides))
-        error = float(np.hypot(ratio.error, of_map))
-        yield Check(
-            f"b efficiency at {point}, other pseudo-data over transported", ratio.value, error, 1.0, MAX_PULL * error
-        )
+        yield point, ratio.value, float(np.hypot(ratio.error, of_map))
+
+
+def transport_findings(study: Study, transport: ScoreMap, closure: Closure) -> Iterator[Check | tuple[str, float]]:
+    """The map must hold for other dilepton events. Single-lepton ones show how far it depends on the sample."""
+    luminosity = OTHER_SHARE * recipes.DILEPTON.luminosity[study.size]
+    other = replace(study, seed=study.seed + 1).samples(recipes.DILEPTON, luminosity)
+    for point, ratio, error in transported(transport, closure, other):
+        yield Check(f"b efficiency at {point}, other pseudo-data over transported", ratio, error, 1.0, MAX_PULL * error)
+    for point, ratio, error in transported(transport, closure, study.samples(recipes.SINGLE_LEPTON)):
+        yield from ((f"transport_single_lepton_{point}", ratio), (f"transport_single_lepton_{point}_error", error))
 
 
 def run(study: Study) -> Result:
-    closures, rows, checks, maps = [], {}, list[Check](), []
+    closures, rows, further, maps = [], {}, list[Check | tuple[str, float]](), []
     for method in study.applicable_methods():
         samples = study.samples(method.recipe)
         closures.append(closure := judge(method, *samples, seed=study.seed))
         rows[method.name] = row(study, method, samples, closure)
         if isinstance(method, Transport) and closure.measurement.ok[:, -1].all():
             maps.append(transport_map(samples.pseudo_data.data, samples.simulation, samples.tagger))
-            checks += transport_checks(study, maps[-1], closure)
+            further += transport_findings(study, maps[-1], closure)
     flavours = dict.fromkeys(own.measurement.flavour for own in closures)
     return Result(
         closures,
-        checks,
+        [own for own in further if isinstance(own, Check)],
+        dict(own for own in further if isinstance(own, tuple)),
         sheets=[Sheet("All bins together, at the medium working point", COLUMNS, rows)],
         plots=[
             *(

@@ -6,7 +6,7 @@ Copy this file to start a study of your own, and run it with `tagbed run my_stud
 from tagbed import plots
 from tagbed.calib.export import efficiency_map
 from tagbed.calib.judge import judge
-from tagbed.calib.method import medium
+from tagbed.calib.method import medium_point
 from tagbed.calib.methods.tag_and_probe import TagAndProbe
 from tagbed.result import Result
 from tagbed.study import Study
@@ -23,7 +23,7 @@ def run(study: Study) -> Result:
     return Result(
         closures=[closure],
         plots=[
-            plots.scale_factor(closure, list(tagger.working_points)[medium(tagger)]),
+            plots.scale_factor(closure, medium_point(tagger)),
             plots.discriminant(pseudo_data, simulation, tagger),
             plots.roc(pseudo_data, simulation, tagger),
         ],

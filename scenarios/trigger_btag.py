@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from tagbed import plots, trigger_study
 from tagbed.calib.axes import Axis
 from tagbed.calib.judge import judge
-from tagbed.calib.method import against, medium
+from tagbed.calib.method import against, medium_point
 from tagbed.calib.methods.tag_and_probe import TagAndProbe
 from tagbed.core.tables import Array, Table
 from tagbed.plots import Plot
@@ -21,6 +21,7 @@ from tagbed.trigger.menu import Menu, Step
 from tagbed.trigger.rates import Crossings, chance_of_reaching
 from tagbed.trigger_study import BothScores
 
+TAGGER = None  # it is the setting trigger.tagger
 EVENTS = {"quick": 1500, "standard": 18_000, "full": 300_000}
 LUMINOSITY = {"quick": 0.25, "standard": 2.5, "full": 35.9}
 PILEUPS = (15, 35, 49)
@@ -118,7 +119,7 @@ def run(study: Study) -> Result:
             closure,
             both.roc(),
             against_offline(both, online.working_points),
-            plots.scale_factor(closure, list(online.working_points)[medium(online)]),
+            plots.scale_factor(closure, medium_point(online)),
             *trigger_study.residual_plots(residuals),
             *((f"resolution_{step}_mm", central_width(own).value) for step, own in residuals.items()),
             turn_on(by_pileup[PILEUPS[-1]], menu),

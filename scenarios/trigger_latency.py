@@ -12,6 +12,7 @@ from tagbed.trigger.farm import FarmRun, Fate, steady_run
 from tagbed.trigger.rates import chance_of_reaching
 from tagbed.trigger.timing import Load, paper_scale
 
+TAGGER = None  # it is the setting trigger.tagger
 EVENTS = {"quick": 1500, "standard": 18_000, "full": 300_000}
 SECONDS = {"quick": 0.5, "standard": 5.0, "full": 30.0}
 PAPER_PILEUP = 49

@@ -24,6 +24,8 @@ _MATCH = 0.3  # Delta R between an offline jet and its online one
 
 
 def online_tagger(settings: TriggerSettings, card: Card) -> Tagger:
+    if "." in settings.tagger:  # cached events would not notice that the file has changed
+        raise InputError(f"trigger.tagger must be a shipped tagger, not the file {settings.tagger}")
     tagger = find_tagger(settings.tagger, card.base)
     if tagger.collection != "jets" or tagger.uses_soft_muons:
         raise InputError(f"{tagger.name} cannot run online, where there are only small jets, and no leptons in them")

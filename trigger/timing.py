@@ -11,7 +11,7 @@ from tagbed.trigger.menu import Menu
 from tagbed.trigger.prescales import recording_chance
 from tagbed.trigger.rates import Crossings, chance_of_reaching
 
-# Seconds for one count, on one core of an AMD EPYC with AVX-512, as benchmarks/trigger.py prints them.
+# Seconds for one count, on one core of an AMD EPYC with AVX-512, as benchmarks/trigger_path.py prints them.
 COSTS = {
     "cells": 30e-9,
     "clustered": 290e-9,

@@ -9,7 +9,7 @@ from tagbed.calib.axes import Axis
 from tagbed.calib.fit.likelihood import Likelihood, free_parameters
 from tagbed.calib.fit.minimise import fitted_values
 from tagbed.calib.histograms import Counts
-from tagbed.calib.method import in_intervals, share, tagged, tagged_non_b, with_inclusive
+from tagbed.calib.method import in_intervals, rising_and_falling, share, tagged, tagged_non_b, with_inclusive
 from tagbed.calib.samples import BOTTOM
 from tagbed.calib.systematics import Inputs, Source
 from tagbed.core.tables import Array
@@ -72,6 +72,5 @@ def fit_pass_and_fail(seen: Array, simulated: Array, inputs: Inputs, free_fracti
 def expected_templates(efficiency: Array, fractions: Array, jets: float, shape: tuple[int, int, int]) -> Counts:
     """Probes [category, template bin, score interval, bin] whose templates rise for b jets and fall for the others."""
     categories, template_bins, bins = shape
-    rising = np.arange(1, template_bins + 1) / np.arange(1, template_bins + 1).sum()
-    templates, spread = [rising[::-1], rising[::-1], rising], np.full((1, categories, bins), jets / categories / bins)
+    templates, spread = rising_and_falling(template_bins), np.full((1, categories, bins), jets / categories / bins)
     return {"probes": np.einsum("pcb,f,ft,fs->pfctsb", spread, fractions, templates, in_intervals(efficiency))}

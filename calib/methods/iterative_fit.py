@@ -16,7 +16,7 @@ import numpy as np
 
 from tagbed.calib import systematics
 from tagbed.calib.axes import Axis
-from tagbed.calib.histograms import Counts, Entries
+from tagbed.calib.histograms import Counts, Entries, by_flavours
 from tagbed.calib.method import (
     Method,
     Scorer,
@@ -44,15 +44,10 @@ _ITERATIONS, _STABLE = 200, 1e-9
 _LARGEST_FACTOR = 1e3  # that a bin may hand to the next iteration, should a thin one run away
 
 
-def _by_flavours(labelled: Array) -> Array:
-    """[tag's flavour, probe's flavour, tag's interval, tag's bin, probe's interval, probe's bin]"""
-    return np.asarray(labelled.sum(axis=0).reshape(len(FLAVOURS), len(FLAVOURS), *labelled.shape[2:]))
-
-
 def probes_by_label(labelled: Counts, flavour: int) -> Array:
     """[score interval, bin], from the flavour's own region; c jets from both."""
     regions = [REGIONS[flavour]] if flavour in REGIONS else REGIONS.values()
-    return np.asarray(sum(_by_flavours(labelled[name])[:, flavour].sum(axis=(0, 1, 2)) for name in regions))
+    return np.asarray(sum(by_flavours(labelled[name])[:, flavour].sum(axis=(0, 1, 2)) for name in regions))
 
 
 def iterate(data: Counts, mc: Counts, inputs: Inputs) -> tuple[Array, Array]:
@@ -65,9 +60,7 @@ def iterate(data: Counts, mc: Counts, inputs: Inputs) -> tuple[Array, Array]:
     factors, found = np.ones((len(FLAVOURS), *charm.shape)), np.zeros((len(FLAVOURS), *charm.shape))
     factors[CHARM] = share(-np.diff(passing, axis=0, append=0.0), charm, 1.0)
     used = factors.copy()
-    pairs = {
-        f: _by_flavours(mc[name]).transpose(0, 2, 3, 1, 4, 5).reshape(used.size, -1) for f, name in REGIONS.items()
-    }
+    pairs = {f: by_flavours(mc[name]).transpose(0, 2, 3, 1, 4, 5).reshape(used.size, -1) for f, name in REGIONS.items()}
     seen = {f: data[name].sum(axis=(0, 1)) for f, name in REGIONS.items()}
     for _ in range(_ITERATIONS):
         before = used.copy()

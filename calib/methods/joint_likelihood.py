@@ -1,7 +1,7 @@
 """The dilepton likelihood with fitted flavour fractions (the idea of ATLAS, EPJC 79 (2019) 970).
 
-Each of an event's two jets is paired with a lepton. Top decay limits the mass m of a b jet's pair, and not that of
-another jet's. With a jet's pT bin k and its interval s between the working points, the expected events are
+Each of an event's two leading jets is paired with a lepton. Top decay limits the mass m of a b jet's pair, and not
+that of another. With a jet's pT bin k and its interval s between the working points, the expected events are
 
     N(k_1, k_2) sum over flavours of  MC(f_1, f_2, m_1, m_2, k_1, k_2) prod_i lambda(f_i, k_i) P(s_i | f_i, k_i),
 
@@ -34,7 +34,7 @@ from tagbed.calib.samples import BOTTOM, Simulation
 from tagbed.calib.systematics import Inputs
 from tagbed.core.tables import Array, Batch
 
-_MASS_EDGES = (110.0, 160.0)  # GeV; a b jet's pair ends at 153
+_MASS_EDGES = (50.0, 140.0, 175.0)  # GeV; a b jet's pair ends at 153
 _N_MASS, _MOST_FACTOR = len(_MASS_EDGES) + 1, 20.0
 # The axes of [f_1, f_2, k_1, k_2, m_1, m_2] that each margin sums over. They leave each jet's flavour, bin and mass;
 # and the two jets' flavours, their bins and their masses.
@@ -72,11 +72,12 @@ def _smoothed(events: Array) -> Array:
 
 class JointLikelihood(CountsProbes):
     name = "joint_likelihood"
-    description = "b-jet efficiency and flavour fractions from one fit of dilepton ttbar with two jets (ATLAS, 2019)"
+    description = "b-jet efficiency and flavour fractions from one fit of dilepton ttbar (ATLAS, 2019)"
     axis = atlas.PT_BINS
     sources = (
         *(source for source in atlas.SOURCES if source.name != atlas.FALSE_LEPTONS),
         systematics.Absent(atlas.FALSE_LEPTONS),
+        systematics.NonClosure(),
     )
     recipe = recipes.DILEPTON
     # The b jets' pairs get masses that the simulation has only for other jets.
@@ -86,7 +87,7 @@ class JointLikelihood(CountsProbes):
         return partial(self._histograms, tagger)
 
     def _histograms(self, tagger: Scorer, tables: Batch) -> dict[str, Entries]:
-        events = top_like(atlas.dileptons(tables)).with_jets(2, atlas.threshold(self.axis))
+        events = top_like(atlas.dileptons(tables)).with_jets(2, atlas.threshold(self.axis), or_more=True)
         bins = self.axis.of_jets(tables)
         events = events.where(events.opposite_sign & (bins[events.jets] >= 0).all(axis=1))
         straight, crossed = ((events.jet_vectors + events.lepton_vectors[:, order]).mass for order in ([0, 1], [1, 0]))
@@ -131,7 +132,7 @@ class JointLikelihood(CountsProbes):
 
     def expect(self, efficiency: Array, fractions: Array, jets: float) -> Counts:
         """Independent jets, of which the b jets have the lower masses."""
-        bins, masses = len(self.axis), np.array([[0.3, 0.3, 0.4], [0.3, 0.3, 0.4], [0.7, 0.25, 0.05]])
+        bins, masses = len(self.axis), np.array([[0.2, 0.3, 0.2, 0.3]] * 2 + [[0.2, 0.7, 0.07, 0.03]])
         jet = np.einsum("f,k,fm,fs->fkms", fractions, np.full(bins, 1 / bins), masses, in_intervals(efficiency))
         pairs = (
             jets

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from tagbed.calib import systematics
-from tagbed.calib.classifier import Classifier, quantiles
-from tagbed.calib.histograms import Counts, Entries
+from tagbed.calib.classifier import Classifier
+from tagbed.calib.histograms import Counts, Entries, quantiles
 from tagbed.calib.method import CountsProbes, Scorer, Selection, score_interval
 from tagbed.calib.methods import cms, recipes
 from tagbed.calib.samples import FLAVOURS, Simulation

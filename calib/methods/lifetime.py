@@ -9,15 +9,23 @@ tracks. The assumption: JP then has the same shape in both, for b jets and for t
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tagbed.calib import systematics
-from tagbed.calib.classifier import quantiles
-from tagbed.calib.histograms import Counts, Entries
-from tagbed.calib.method import RECALIBRATED_JP, Scorer, Selection, in_intervals, score_interval, tagged
+from tagbed.calib.histograms import Counts, Entries, quantiles
+from tagbed.calib.method import (
+    RECALIBRATED_JP,
+    Scorer,
+    Selection,
+    in_intervals,
+    rising_and_falling,
+    score_interval,
+    tagged,
+)
 from tagbed.calib.methods import muon_jets
 from tagbed.calib.methods.muon_jets import OnMuonJets
 from tagbed.calib.samples import BOTTOM, CHARM, LIGHT, Simulation
@@ -49,8 +57,9 @@ class LifeTime(OnMuonJets):
     name = "lifetime"
     description = "b-jet efficiency from a fit of JP in jets with a muon, before and after the tag (CMS)"
     sources: Sequence[Source] = (*SOURCES, OtherJP("jp_calibration", ({"jp": "jp"},)))
+    recipe = replace(muon_jets.RECIPE, helpers=("jp", RECALIBRATED_JP))
     # Lost tracks make b jets look like others to JP, which no calibration of the resolution undoes.
-    breaking = {"conditions.track_loss": 0.4}
+    breaking = "lost_tracks"
 
     jp = RECALIBRATED_JP  # "jp" keeps the simulation's calibration on both sides
 
@@ -84,5 +93,5 @@ class LifeTime(OnMuonJets):
         )
 
     def expect(self, efficiency: Array, fractions: Array, jets: float) -> Counts:
-        spectrum, templates = np.full((1, len(self.axis)), jets / len(self.axis)), muon_jets.rising_and_falling(_N_JP)
+        spectrum, templates = np.full((1, len(self.axis)), jets / len(self.axis)), rising_and_falling(_N_JP)
         return {"probes": np.einsum("pb,f,ft,fs->pftsb", spectrum, fractions, templates, in_intervals(efficiency))}

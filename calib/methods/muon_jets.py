@@ -116,9 +116,3 @@ def b_yield(seen: Array, b_jets: Array, others: Array) -> Array:
     both = bb * oo - bo**2 > 1e-12 * bb * oo
     found = b_jets.sum(axis=0) * np.where(both, (sb * oo - so * bo) / (bb * oo - bo**2), sb / bb)
     return np.asarray(found.clip(1e-6 * seen.sum(axis=0), 2 * seen.sum(axis=0)))
-
-
-def rising_and_falling(bins: int) -> Array:
-    """Templates [flavour, bin] for a world of expected counts: that of b jets rises, and the others' falls."""
-    rising = np.arange(1, bins + 1) / np.arange(1, bins + 1).sum()
-    return np.array([rising[::-1], rising[::-1], rising])

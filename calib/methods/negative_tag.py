@@ -17,8 +17,7 @@ import numpy as np
 
 from tagbed.calib import systematics
 from tagbed.calib.axes import Axis
-from tagbed.calib.classifier import quantiles
-from tagbed.calib.histograms import Counts, Entries
+from tagbed.calib.histograms import Counts, Entries, quantiles
 from tagbed.calib.method import NEGATIVE, Recipe, Scorer, Selection, in_intervals, score_interval, tagged, tagged_or_not
 from tagbed.calib.methods import multijets
 from tagbed.calib.samples import FLAVOURS, LIGHT, Simulation

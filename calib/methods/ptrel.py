@@ -9,13 +9,14 @@ The b template is corrected by data over simulation among jets that JP tags tigh
 tracks in jets without a muon. The assumption: after that, the simulation knows both templates' shapes.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from tagbed.calib import systematics
 from tagbed.calib.histograms import Counts, Entries
-from tagbed.calib.method import Scorer, Selection, in_intervals, share, tagged
+from tagbed.calib.method import Scorer, Selection, in_intervals, rising_and_falling, share, tagged
 from tagbed.calib.methods import muon_jets
 from tagbed.calib.methods.muon_jets import MuonJets, OnMuonJets
 from tagbed.calib.samples import BOTTOM, CHARM, LIGHT, Simulation
@@ -44,6 +45,7 @@ class PtRel(OnMuonJets):
         systematics.Reselected("b_template_correction", ({"corrects_b": False},)),
         systematics.Reselected("non_b_template_correction", ({"corrects_others": False},)),
     )
+    recipe = replace(muon_jets.RECIPE, helpers=("jp", "jbp"))
     # Other b templates, and twice the c jets whose muons they must be told from.
     breaking = {"generator.bowler_bottom": 3.0, "generator.c_semileptonic": 2.0}
 
@@ -81,7 +83,7 @@ class PtRel(OnMuonJets):
         return self.averaged(passed / (passed + failed))
 
     def expect(self, efficiency: Array, fractions: Array, jets: float) -> Counts:
-        templates = muon_jets.rising_and_falling(_N_PT_REL)
+        templates = rising_and_falling(_N_PT_REL)
         plain = np.full((1, 1, _N_TRACK, len(self.axis)), jets / _N_TRACK / len(self.axis))
         probes = np.einsum("pnb,f,ft,fs->pftnsb", plain[0], fractions, templates, in_intervals(efficiency))
         return {"probes": probes, "pure": (jets * np.array([[0.01], [0.02], [0.3]]) * templates)[None], "plain": plain}

@@ -14,10 +14,8 @@ TABLES = ("jets", "electrons", "muons", "met")
 # Soft jets from radiation and pileup rise above the thresholds, so the data have more light jets than simulated.
 MORE_LIGHT_JETS = {"conditions.jet_energy_scale": 1.6}
 
-_ALTERNATIVES: dict[str, dict[str, Any]] = {
-    "hadronisation": {"generator.tune": "alternative"},
-    "top_mass": {"generator.top_mass": 173.5},
-}
+_HADRONISATION: dict[str, dict[str, Any]] = {"hadronisation": {"generator.tune": "alternative"}}
+_TOP_MASS: dict[str, dict[str, Any]] = {"top_mass": {"generator.top_mass": 173.5}}
 
 
 def leptons(decays: str, count: int, pt_min: float, **generator: Any) -> dict[str, Any]:
@@ -35,7 +33,7 @@ E_MU = Recipe(
     {"ttbar_dilepton": _E_MU, "single_top": _E_MU, "diboson": _E_MU},
     TABLES,
     {"quick": 0.8, "standard": 4.8, "full": 36.1},
-    alternatives=_ALTERNATIVES,
+    alternatives=_HADRONISATION,
 )
 
 DILEPTON = Recipe(
@@ -47,7 +45,7 @@ DILEPTON = Recipe(
     },
     TABLES,
     {"quick": 0.18, "standard": 3.6, "full": 36.1},
-    alternatives=_ALTERNATIVES,
+    alternatives=_HADRONISATION | _TOP_MASS,
 )
 
 SINGLE_LEPTON = Recipe(
@@ -58,7 +56,7 @@ SINGLE_LEPTON = Recipe(
     },
     TABLES,
     {"quick": 0.08, "standard": 1.5, "full": 35.9},
-    alternatives=_ALTERNATIVES,
+    alternatives=_TOP_MASS,
 )
 
 # The same events, in which CSVv2 picks the b jets while another tagger is studied.

@@ -6,13 +6,13 @@ probes that pass and that fail, are fitted for the b-jet efficiency. The assumpt
 jets in each of their bins. The paper fits that share too, which `free_fractions` does at twice the error.
 """
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from tagbed.calib import systematics
-from tagbed.calib.classifier import quantiles
-from tagbed.calib.histograms import Counts, Entries
+from tagbed.calib.histograms import Counts, Entries, quantiles
 from tagbed.calib.method import CountsProbes, Scorer, Selection, medium, score_interval
 from tagbed.calib.methods import cms, recipes
 from tagbed.calib.samples import Simulation
@@ -30,6 +30,15 @@ _TEMPLATE_BINS = 2 * (len(_LEVELS) + 1)
 
 def lepton_and_four_jets(tables: Batch) -> Events:
     return Events.with_leptons(tables, (_LEPTON_PT,), cms.TRIGGERS).with_jets(4, cms.JET_PT)
+
+
+def fitted_assignment(simulation: Simulation, levels: Sequence[float]) -> tuple[JetAssignment, Array]:
+    """With the values of -ln lambda below which these shares of the simulated events lie."""
+    events = lepton_and_four_jets(simulation.tables)
+    assignment = JetAssignment.fit(events, simulation)
+    unlikely = assignment.best(events)[1]
+    solved = np.isfinite(unlikely)
+    return assignment, quantiles(unlikely[solved], simulation.weight[events.index[solved]], levels)
 
 
 class SingleLeptonTagAndProbe(CountsProbes):
@@ -53,11 +62,7 @@ class SingleLeptonTagAndProbe(CountsProbes):
     free_fractions = False
 
     def selection(self, simulation: Simulation, tagger: Scorer) -> Selection:
-        events = lepton_and_four_jets(simulation.tables)
-        assignment = JetAssignment.fit(events, simulation)
-        unlikely = assignment.best(events)[1]
-        solved = np.isfinite(unlikely)
-        edges = quantiles(unlikely[solved], simulation.weight[events.index[solved]], _LEVELS)
+        assignment, edges = fitted_assignment(simulation, _LEVELS)
         return partial(self._probes, tagger, simulation.helpers.get("csvv2", tagger), assignment, edges)
 
     def _probes(

@@ -9,6 +9,7 @@ with a factor for each pair of requirements: beta, delta and kappa_b for b jets,
 others. The assumption: the simulation knows those six. The eight unknowns are four yields and four efficiencies.
 """
 
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -107,13 +108,14 @@ def solve(counts: Array, factors: Array, simulated: Array) -> Array:
 class System8(OnMuonJets):
     name = "system8"
     description = "b-jet efficiency from eight counts of jets with a muon, without templates (CMS)"
-    axis = Axis("pt", (20.0, 80.0, 140.0))
+    axis = Axis("pt", (20.0, 140.0))  # above 80 GeV alone, pTrel parts the flavours too little for a stable solution
     sources = (
         *muon_jets.SOURCES,
         *muon_jets.SELECTION_SOURCES,
         systematics.Reselected("pt_rel_cut", ({"pt_rel_cut": 0.5}, {"pt_rel_cut": 1.2})),
         systematics.NonClosure(),  # equation 16 has no factor for all three requirements together
     )
+    recipe = replace(muon_jets.RECIPE, helpers=("jbp",))
     # A gluon's b quarks share a jet, and the other side has none: the away tag then picks a different kind of b jet.
     breaking = {"generator.gluon_splitting": 4}
 

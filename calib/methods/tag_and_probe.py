@@ -15,8 +15,7 @@ import numpy as np
 
 from tagbed.calib.axes import Axis
 from tagbed.calib.by_label import labelled_scores
-from tagbed.calib.classifier import quantiles
-from tagbed.calib.histograms import Counts, Entries
+from tagbed.calib.histograms import Counts, Entries, quantiles
 from tagbed.calib.method import (
     CountsProbes,
     Scorer,

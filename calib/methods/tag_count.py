@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from tagbed.calib import systematics
-from tagbed.calib.histograms import Counts, Entries
+from tagbed.calib.histograms import Counts, Entries, by_flavours
 from tagbed.calib.method import CountsProbes, Scorer, Selection, in_intervals, score_interval, tagged, tagged_or_not
 from tagbed.calib.methods import cms, recipes
 from tagbed.calib.samples import BOTTOM, FLAVOURS, Simulation
@@ -33,11 +33,6 @@ def _by_bin(pairs: Array) -> Array:
 def _both_tagged(pairs: Array) -> Array:
     """From counts [..., the lower of the score intervals, bin, bin]: [..., working point, bin, bin]."""
     return tagged(pairs.reshape(*pairs.shape[:-2], -1)).reshape(*pairs.shape[:-3], -1, *pairs.shape[-2:])
-
-
-def _by_flavours(labelled: Counts) -> Array:
-    """[first jet's flavour, second jet's, score interval, bin, bin]"""
-    return np.asarray(labelled["pairs"].sum(axis=0).reshape(len(FLAVOURS), len(FLAVOURS), *labelled["pairs"].shape[2:]))
 
 
 class TagCount(CountsProbes):
@@ -72,7 +67,7 @@ class TagCount(CountsProbes):
 
     def estimate(self, data: Counts, mc: Counts, inputs: Inputs) -> Array:
         """The b jet of a mixed pair gets the unknown factor too, so the equation is a quadratic in that factor."""
-        pairs = _by_flavours(mc)
+        pairs = by_flavours(mc["pairs"])
         factors = np.array([inputs["light"], inputs["c"], np.ones_like(inputs["c"])])
         double = _by_bin(np.einsum("fgwij,fwi,gwj->fgwij", _both_tagged(pairs), factors, factors))
         square = double[BOTTOM, BOTTOM]
@@ -87,7 +82,7 @@ class TagCount(CountsProbes):
         """For b jets, the root of the share of their pairs that is tagged twice."""
         if flavour != BOTTOM:
             return super().efficiency(labelled, flavour)
-        pairs = _by_flavours(labelled)[BOTTOM, BOTTOM]
+        pairs = by_flavours(labelled["pairs"])[BOTTOM, BOTTOM]
         return np.asarray(np.sqrt(_by_bin(_both_tagged(pairs)) / _by_bin(pairs.sum(axis=0))))
 
     def support(self, counts: Counts) -> Array:

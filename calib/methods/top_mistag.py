@@ -58,6 +58,7 @@ class TopMistag(CountsProbes):
         helpers=(SMALL_JET_TAGGER,),
         tagger="double_b",
     )
+    severe = "lost_tracks"
     # Light jets get tagged, so far more W + jets are selected and tagged than simulated.
     breaking = {"conditions.hit_resolution": 4.0}
 

@@ -11,8 +11,7 @@ is fitted by a parabola in ln pT. The assumptions: those of tag-and-probe, and t
 import numpy as np
 
 from tagbed.calib.by_label import labelled_jets
-from tagbed.calib.classifier import quantiles
-from tagbed.calib.histograms import Counts, Histograms
+from tagbed.calib.histograms import Counts, Histograms, quantiles
 from tagbed.calib.measurement import Given, Setup
 from tagbed.calib.method import Scorer, share, with_inclusive
 from tagbed.calib.methods import recipes
@@ -23,7 +22,6 @@ from tagbed.calib.systematics import Inputs
 from tagbed.core.errors import InputError
 from tagbed.core.tables import Array
 from tagbed.formats.scale_factors import ScoreMap
-from tagbed.taggers.base import UNTAGGABLE
 from tagbed.taggers.performance import passing_shares
 
 _DEGREE, _PT_BINS, _BANDWIDTH = 2, 24, 0.3  # the last in ln pT, over which simulated jets give F_MC
@@ -63,7 +61,7 @@ def transport_map(data: Data, simulation: Simulation, tagger: Scorer, inputs: Gi
 
     `inputs` are other flavours' factors at the working points, and are interpolated between those.
     """
-    fine = [cut for cut in ScoreBins.of(tagger, simulation).working_points.values() if cut > UNTAGGABLE]
+    fine = list(ScoreBins.of(tagger, simulation).working_points.values())[1:]
     method, cuts = Transport(), np.array(fine, np.float32)
     setup = Setup(method, simulation, ScoreBins(tagger.name, {str(i): cut for i, cut in enumerate(fine)}))
     points, given = list(tagger.working_points.values()), Setup(method, simulation, tagger).full_inputs(inputs or {})

@@ -16,10 +16,9 @@ import numpy as np
 
 from tagbed.calib import systematics
 from tagbed.calib.axes import Axis
-from tagbed.calib.classifier import quantiles
 from tagbed.calib.fit.likelihood import Likelihood, free_parameters
 from tagbed.calib.fit.minimise import fitted_values
-from tagbed.calib.histograms import Counts, Entries
+from tagbed.calib.histograms import Counts, Entries, by_flavours
 from tagbed.calib.method import (
     Method,
     Scorer,
@@ -32,7 +31,7 @@ from tagbed.calib.method import (
     tagged_or_not,
 )
 from tagbed.calib.methods import cms, recipes
-from tagbed.calib.methods.single_lepton_tnp import lepton_and_four_jets
+from tagbed.calib.methods.single_lepton_tnp import fitted_assignment, lepton_and_four_jets
 from tagbed.calib.samples import BOTTOM, CHARM, FLAVOURS, Simulation
 from tagbed.calib.systematics import Inputs
 from tagbed.calib.top_reconstruction import JetAssignment
@@ -43,14 +42,9 @@ _LEVELS = (0.2, 0.4, 0.65)  # the share of events below each edge in -ln lambda
 _N_LAMBDA, _N_FLAVOURS = len(_LEVELS) + 1, len(FLAVOURS)
 
 
-def _by_flavours(labelled: Counts) -> Array:
-    """[first's flavour, second's flavour, bin of lambda, first's score interval, second's]"""
-    return np.asarray(labelled["pairs"].sum(axis=0).reshape(_N_FLAVOURS, _N_FLAVOURS, *labelled["pairs"].shape[2:]))
-
-
 def _each_probe(labelled: Counts) -> Array:
     """[probe, flavour, score interval, the one bin]"""
-    pairs = _by_flavours(labelled)
+    pairs = by_flavours(labelled["pairs"])
     return np.stack([pairs.sum(axis=(1, 2, 4)), pairs.sum(axis=(0, 2, 3))])[..., None]
 
 
@@ -81,15 +75,11 @@ class TtbarCharm(Method):
         systematics.Resimulated("top_mass"),
     )
     recipe = recipes.SINGLE_LEPTON_CHARM
+    severe = "lost_tracks"
     breaking = recipes.MORE_LIGHT_JETS
 
     def selection(self, simulation: Simulation, tagger: Scorer) -> Selection:
-        events = lepton_and_four_jets(simulation.tables)
-        assignment = JetAssignment.fit(events, simulation)
-        unlikely = assignment.best(events)[1]
-        edges = quantiles(
-            unlikely[np.isfinite(unlikely)], simulation.weight[events.index[np.isfinite(unlikely)]], _LEVELS
-        )
+        assignment, edges = fitted_assignment(simulation, _LEVELS)
         return partial(self._pairs, tagger, simulation.helper("csvv2"), assignment, edges)
 
     def _pairs(
@@ -111,7 +101,7 @@ class TtbarCharm(Method):
         return {"pairs": Entries(shape, cell, events.index[kept], tuple(probes.T))}
 
     def estimate(self, data: Counts, mc: Counts, inputs: Inputs) -> Array:
-        probes, events = _each_probe(mc), _by_flavours(mc).sum(axis=(3, 4))
+        probes, events = _each_probe(mc), by_flavours(mc["pairs"]).sum(axis=(3, 4))
         rates = share(tagged(probes), probes.sum(axis=2, keepdims=True))[..., 0]  # [probe, flavour, point]
         points, start = rates.shape[-1], rates[:, CHARM].clip(0.02, 0.98)
         rates = np.minimum(rates * [inputs["light"][:, 0], np.ones(points), inputs["b"][:, 0]], 1.0)

@@ -7,7 +7,8 @@ import pytest
 import tagbed
 from tagbed.calib.registry import METHODS
 from tagbed.core.errors import InputError
-from tagbed.study import Study, scenarios
+from tagbed.runner import scenarios
+from tagbed.study import Study
 
 RECIPE = METHODS["tag_and_probe"].recipe
 SCRIPT = '''"""My own study.

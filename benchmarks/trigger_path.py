@@ -1,6 +1,6 @@
 """The b-tagging path at pileup 49, the cost of each counted step, and the farm model, on one core.
 
-python benchmarks/trigger.py
+python benchmarks/trigger_path.py
 """
 
 import cProfile
@@ -8,6 +8,7 @@ import pstats
 import time
 
 import numpy as np
+from table import Row, show
 
 from tagbed.core.tables import take_events
 from tagbed.production import Sample, simulated
@@ -45,25 +46,27 @@ def b_tagging(process, **generator):
     start = time.process_time()
     works = [made["trigger_work"] for made in run()]
     measured, counted = (time.process_time() - start) / n, sum(algorithm_times(work).sum() for work in works) / n
-    print(f"{process}, HT > 250 GeV: L1 to score {1e3 * measured:.2f} ms; HLT by its counts {1e3 * counted:.2f} ms")
-    print(
-        f"  CMS's regional tracking alone, on its own machines, takes {PAPER_TRACKING_TIME / measured:.0f} times that"
-    )
+    job = f"b-tagging path: {process}, HT > 250 GeV"
+    yield Row(job, 1e3 * measured, "ms", 1e3 * PAPER_TRACKING_TIME, "CMS's regional tracking, on its machines")
+    yield Row("  the HLT by its counts", 1e3 * counted, "ms")
     profile.runcall(run)
     seconds = {name: row[3] for (_, _, name), row in pstats.Stats(profile).stats.items()}
     for counter, names in FUNCTIONS.items():
         count = sum(work[counter].sum() for work in works)
-        print(f"  {counter:12} {count / n:8.0f} an event, {1e9 * sum(map(seconds.get, names)) / count:7.1f} ns each")
+        yield Row(f"  each of its {count / n:.0f} {counter}", 1e9 * sum(map(seconds.get, names)) / count, "ns")
 
 
 def farm():
     times = np.random.default_rng(1).exponential(0.2, 1000)
     load, start = Load(np.full(1000, 100.0), times, np.arange(1000) < 10), time.process_time()
     run = run_farm(load, FarmSettings(), 25_000, 1.0)
-    print(f"farm: one second, {len(run.fate)} L1 accepts on {run.cores} cores, in {time.process_time() - start:.2f} s")
+    return Row(f"a second of the farm: {len(run.fate)} events, {run.cores} cores", time.process_time() - start, "s")
+
+
+def rows():
+    yield from b_tagging("dijet", pt_hat_min=100)
+    yield farm()
 
 
 if __name__ == "__main__":
-    b_tagging("dijet", pt_hat_min=100)
-    b_tagging("ttbar")
-    farm()
+    show(rows())

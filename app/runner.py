@@ -1,0 +1,167 @@
+"""Finding and running scenarios, validation studies and single closure tests."""
+
+import ast
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any, cast
+
+import numpy as np
+
+from tagbed import plots
+from tagbed.calib.export import efficiency_map
+from tagbed.calib.judge import judge
+from tagbed.calib.measurement import Given
+from tagbed.calib.method import SIZES, Method, Size
+from tagbed.calib.registry import find_method
+from tagbed.calib.samples import FLAVOURS
+from tagbed.core.compile import stage_folder
+from tagbed.core.errors import InputError, choose
+from tagbed.formats.output import FilePath, check_output
+from tagbed.result import Result
+from tagbed.settings import Distortion
+from tagbed.study import DEFAULT_DETECTOR, DEFAULT_DISTORTION, DEFAULT_TAGGER, Study
+from tagbed.taggers.registry import Tagger
+from tagbed.workers import Scheduler
+
+
+def _scripts(*subfolder: str) -> dict[str, Path]:
+    folder = cast(Path, stage_folder("scenarios")).joinpath(*subfolder)
+    return {script.stem: script for script in sorted(folder.glob("[!_]*.py"))}
+
+
+def _first_line(docstring: str | None) -> str:
+    return (docstring or "").strip().partition("\n")[0]
+
+
+def _descriptions(scripts: Mapping[str, Path]) -> dict[str, str]:
+    return {name: _first_line(ast.get_docstring(ast.parse(path.read_bytes()))) for name, path in scripts.items()}
+
+
+def scenarios() -> dict[str, str]:
+    """The shipped scenarios, each with its description."""
+    return _descriptions(_scripts())
+
+
+def validations() -> dict[str, str]:
+    """The shipped validation studies, each with its description."""
+    return _descriptions(_scripts("validation"))
+
+
+def _load(script: Path) -> ModuleType:
+    spec = spec_from_file_location(f"tagbed_scenario_{script.stem}", script)
+    if spec is None or spec.loader is None or not script.is_file():
+        raise InputError(f"cannot run {script}: there is no such Python script")
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    if not callable(getattr(module, "run", None)):
+        raise InputError(f"{script} is not a scenario: it defines no run(study)")
+    return module
+
+
+def _conduct(
+    name: str, description: str, work: Callable[[Study], Result], study: Study, out: FilePath | None, force: bool
+) -> Result:
+    """Refuse what can be refused before any event is made, then run, stamp and save."""
+    study = replace(study, size=cast(Size, choose("size", study.size, SIZES)))
+    if not isinstance(study.seed, int | np.integer):
+        raise InputError(f"the seed must be a whole number, not {study.seed!r}")
+    _ = study.executor, study.record(), [find_method(method) for method in study.methods]
+    if out is not None:
+        check_output(Path(out), force)
+        try:
+            Path(out).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot make the folder {out}: {error.strerror}") from None
+    with plots.style():
+        result = work(study)
+    if not isinstance(result, Result):
+        raise InputError(f"run(study) of {name} must return a tagbed.Result, not {type(result).__name__}")
+    result = replace(result, scenario=name, description=description, seed=study.seed, settings=study.record())
+    if out is not None:
+        result.save(out, force=True)
+    return result
+
+
+def run(
+    scenario: FilePath,
+    *,
+    size: str = "quick",
+    seed: int = 1,
+    tagger: str | Tagger | None = None,
+    distortion: Distortion | None = None,
+    detector: FilePath | None = None,
+    settings: Mapping[str, Any] | None = None,
+    methods: Sequence[str | Method] = (),
+    workers: int | None = None,
+    scheduler: Scheduler = None,
+    out: FilePath | None = None,
+    force: bool = False,
+) -> Result:
+    """Run a shipped scenario by its name, or a script by its path. With `out`, save the report to that folder.
+
+    `tagger`, `distortion` and `detector` default to the script's own. `settings` holds dotted keys.
+    `methods` are your own, for `method_comparison` and `breaking_points`. `scheduler` is Dask's address or Client.
+    """
+    if isinstance(scenario, str) and not scenario.endswith(".py"):
+        scenario = _scripts()[choose("scenario", scenario, _scripts())]
+    module = _load(Path(scenario))
+    if methods and not getattr(module, "COMPARES_METHODS", False):
+        raise InputError(f"{Path(scenario).stem} takes no methods: try method_comparison or breaking_points")
+    if tagger is not None and getattr(module, "TAGGER", DEFAULT_TAGGER) is None:
+        raise InputError(f"{Path(scenario).stem} takes no tagger; the trigger's is the setting trigger.tagger")
+    study = Study(
+        cast(Size, size),
+        seed,
+        (getattr(module, "TAGGER", None) or DEFAULT_TAGGER) if tagger is None else tagger,
+        getattr(module, "DISTORTION", DEFAULT_DISTORTION) if distortion is None else distortion,
+        settings or {},
+        workers,
+        getattr(module, "DETECTOR", DEFAULT_DETECTOR) if detector is None else detector,
+        methods,
+        scheduler,
+    )
+    return _conduct(Path(scenario).stem, _first_line(module.__doc__), module.run, study, out, force)
+
+
+def validate(name: str, **options: Any) -> Result:
+    """Run a validation study. The options are those of `run`."""
+    scripts = _scripts("validation")
+    return run(scripts[choose("validation study", name, scripts)], **options)
+
+
+def closure(
+    method: str | Method,
+    *,
+    tagger: str | Tagger | None = None,
+    distortion: Distortion = DEFAULT_DISTORTION,
+    detector: FilePath | None = None,
+    size: str = "quick",
+    seed: int = 1,
+    luminosity: float | None = None,
+    inputs: Given | None = None,
+    settings: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    scheduler: Scheduler = None,
+) -> Result:
+    """Does this method find the true scale factor of pseudo-data with this distortion?
+
+    Tagger and detector are by default the recipe's. `luminosity`, in 1/fb, replaces that of the size.
+    `inputs` gives the scale factors of the other flavours, such as {"light": 1.2} or a `Measurement`;
+    one that is left out gets its true value.
+    """
+    found = find_method(method)
+
+    def work(study: Study) -> Result:
+        samples = study.samples(found.recipe, luminosity, tagger=study.find_tagger(None, found))
+        judged = judge(found, *samples, inputs, seed)
+        drawn = [plots.scale_factor(judged, name) for name in judged.measurement.working_points]
+        maps = [efficiency_map(samples.simulation, samples.tagger)] if found.flavour in FLAVOURS else []
+        return Result([judged], plots=drawn, corrections=maps)
+
+    tagger, detector = tagger or found.recipe.tagger, detector or found.recipe.detector
+    study = Study(cast(Size, size), seed, tagger, distortion, settings or {}, workers, detector, (), scheduler)
+    return _conduct(found.name, found.description, work, study, None, False)
