@@ -85,7 +85,7 @@ class SubjetNegativeTag(negative_tag.NegativeTag):
 
 class _OnBoostedJets(lifetime.LifeTime):
     jp, muon_pt, columns = "jp", 7.0, ("subjets.fat_jet",)
-    severe = "lost_tracks"
+    severe = breaking = "blurred"  # JP, with the simulation's calibration, then has another shape
 
     @property
     def bin_weights(self) -> Array:

@@ -96,8 +96,8 @@ class MatrixMethod(multijets.CountsMultijets):
         *map(systematics.Absent, ("matrix_element", "parton_shower", "splitting_kernels")),
     )
     recipe = RECIPE
-    # At a lower energy the same jets come from larger x, where there are more quarks.
-    breaking = {"generator.sqrt_s": 7000.0}
+    # Forward jets cross more material and so lose more tracks, which the simulation's weights do not undo.
+    breaking = {"conditions.material": 3.0}
     replicas = 5000
 
     weights_from: str | None = "quark"  # None: central jets are not reweighted

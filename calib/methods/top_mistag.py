@@ -58,9 +58,9 @@ class TopMistag(CountsProbes):
         helpers=(SMALL_JET_TAGGER,),
         tagger="double_b",
     )
-    severe = "lost_tracks"
-    # Light jets get tagged, so far more W + jets are selected and tagged than simulated.
-    breaking = {"conditions.hit_resolution": 4.0}
+    severe = "blurred"
+    # Lighter jets rise into the mass window and top quarks leave it, so the data have more background than simulated.
+    breaking = recipes.MORE_LIGHT_JETS
 
     def selection(self, simulation: Simulation, tagger: Scorer) -> Selection:
         return partial(self._probes, tagger, simulation.helper(SMALL_JET_TAGGER))

@@ -75,7 +75,7 @@ class TtbarCharm(Method):
         systematics.Resimulated("top_mass"),
     )
     recipe = recipes.SINGLE_LEPTON_CHARM
-    severe = "lost_tracks"
+    severe = "blurred"
     breaking = recipes.MORE_LIGHT_JETS
 
     def selection(self, simulation: Simulation, tagger: Scorer) -> Selection:

@@ -65,7 +65,7 @@ class WPlusCharm(Method):
         *map(systematics.Absent, ("number_of_tracks", "lepton_efficiency")),
     )
     recipe = recipes.W_CHARM
-    severe = "lost_tracks"
+    severe = "blurred"
     # Twice the b hadrons' muons, and a third of the c hadrons': far more top quarks' b jets than simulated.
     breaking = {"generator.b_semileptonic": 2.0, "generator.c_semileptonic": 0.3}
 

@@ -243,3 +243,13 @@ def test_jets_that_are_isolated_leptons_are_dropped_from_plain_nanoaod(tmp_path)
     )
     tables = read_events(tmp_path / "a.parquet", ColumnMap(), Needs("it", ("jets", "muons"), (), {}), False)[0]
     assert tables["jets"]["pt"].tolist() == [80, 30] and tables["muons"]["isolated"].tolist() == [True, False]
+
+
+@pytest.mark.parametrize("format", ["nanoaod", "parquet"])
+def test_two_exported_parts_of_one_sample_count_as_one_process(folder, tmp_path, format):
+    options = {"pileup": 2, "settings": E_MU, "taggers": ["jp", "deepcsv"], "seed": 2}
+    tagbed.simulate("ttbar_dilepton", 300, out=tmp_path / "more.h5", **options)
+    suffix = {"nanoaod": "root", "parquet": "parquet"}[format]
+    tagbed.export(tmp_path / "more.h5", format, more := tmp_path / f"more.{suffix}")
+    result = tagbed.calibrate("tag_and_probe", folder / f"data.{suffix}", [folder / f"mc.{suffix}", more], "deepcsv")
+    assert result.settings["processes"] == ("ttbar_dilepton",)

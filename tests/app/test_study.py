@@ -101,3 +101,27 @@ def test_the_quickstart_reports_a_scale_factor(tmp_path, monkeypatch):
         *("report.html", "results.json", "scale_factors.json", "scale_factors_jp.csv"),
         *("scale_factor_tag_and_probe_jp_M.png", "discriminant_jp.png", "roc_jp.png"),
     }
+
+
+def test_a_scenario_runs_on_the_card_that_it_is_given_and_refuses_options_that_it_would_ignore(script, tmp_path):
+    (card := tmp_path / "card.toml").write_text('extends = "cms2016"\ntracker.field = 2.5\n')
+    assert tagbed.run(script, detector=card).settings["resolved"]["detector.tracker.field"] == 2.5
+    with pytest.raises(InputError, match="takes no methods"):
+        tagbed.run(script, methods=["kin"])
+    with pytest.raises(InputError, match="takes no tagger"):
+        tagbed.run("trigger_latency", tagger="jp")
+
+
+def test_a_helper_of_the_same_name_does_not_replace_the_tagger_under_study():
+    own = tagbed.Tagger(lambda jets: jets[:, 0], ["pt"], name="csvv2", working_points={"M": 50.0})
+    recipe = replace(RECIPE, helpers=("csvv2",))
+    tables = Study(tagger=own, distortion="none", changes={"pileup": 0}).samples(recipe, 0.001).simulation.tables
+    taggable = tables["jets"]["taggable"]
+    assert tables["scores"]["csvv2"][taggable] == pytest.approx(tables["jets"]["pt"][taggable])
+
+
+@pytest.mark.validate
+@pytest.mark.parametrize("name", scenarios())
+def test_every_scenario_writes_its_report(name, tmp_path):
+    tagbed.run(name, out=tmp_path)
+    assert json.loads((tmp_path / "results.json").read_text())["scenario"] == name

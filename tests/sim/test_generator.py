@@ -167,3 +167,12 @@ def test_pythia_can_be_the_engine():
     ours, theirs = (draw("ttbar", 60, engine=engine)["particles"] for engine in ("tagbed", "pythia"))
     counts = [own.where((own["status"] == 1) & (own["charge"] != 0)).counts for own in (ours, theirs)]
     assert stats.ttest_ind(*counts).pvalue > 1e-4 and counts[0].tolist() != counts[1].tolist()
+
+
+def test_strange_decays_can_be_switched_off():
+    settings = GeneratorSettings(k0s_rate=0, lambda_rate=0)
+    with_them, without = (
+        np.count_nonzero(generate("minbias", np.arange(200), 1, "mc", own)["particles"]["pdg_id"] == 310)
+        for own in (GeneratorSettings(), settings)
+    )
+    assert without < 0.2 * with_them  # phi and a few other decays name K0S themselves
