@@ -22,7 +22,7 @@ DISTORTIONS = {
     "none": "pseudo-data like the simulation",
     "detector": "tracking a little worse, with scale factors like the real ones",
     "severe": "tracking far worse, with scale factors far from 1",
-    "blurred": "hits four times less precise, which moves the factors that severe leaves near 1",
+    "blurred": "hits over twice as coarse, which moves the factors that severe leaves near 1",
     "realistic": "detector, and generator physics, jet energies and pileup moved within their uncertainties",
 }
 

@@ -64,7 +64,7 @@ class Method(ABC):
     inputs: tuple[str, ...] = ()  # the flavours whose scale factors it is given
     sources: Sequence[Source] = ()
     breaking: str | Mapping[str, Any] = ""  # a distortion that violates its key assumption
-    severe = "severe"  # a distortion under which its scale factor is far from 1
+    severe: str | Mapping[str, Any] = "severe"  # a distortion under which its scale factor is far from 1
     collection: str | None = None  # the jets that it needs, if not any will do
     columns: tuple[str, ...] = ()  # the optional columns that it needs in a user's files
     replicas = 0  # if above 0, the statistical errors come from so many replicas of the counts, not from slopes

@@ -17,6 +17,7 @@ from tagbed.core.pairs import distances, pairs
 from tagbed.core.tables import Array, Batch, Table
 
 FAT_JETS = {"reco.fat_jets": True}
+BAD_HITS = {"conditions.hit_resolution": 4.0}  # milder damage hardly moves the factors of such hard jets
 FAT_JET_ETA, FAT_JET_MASS = 2.4, (50.0, 200.0)
 
 # The inputs that figures 54 and 55 show, by their labels.
@@ -85,7 +86,7 @@ class SubjetNegativeTag(negative_tag.NegativeTag):
 
 class _OnBoostedJets(lifetime.LifeTime):
     jp, muon_pt, columns = "jp", 7.0, ("subjets.fat_jet",)
-    severe = breaking = "blurred"  # JP, with the simulation's calibration, then has another shape
+    severe = breaking = BAD_HITS  # JP, with the simulation's calibration, then has another shape
 
     @property
     def bin_weights(self) -> Array:

@@ -8,7 +8,7 @@ where C_b, from simulation, extends the result to the jets without one. Each sam
 tracks. The assumption: JP then has the same shape in both, for b jets and for the others.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -58,8 +58,6 @@ class LifeTime(OnMuonJets):
     description = "b-jet efficiency from a fit of JP in jets with a muon, before and after the tag (CMS)"
     sources: Sequence[Source] = (*SOURCES, OtherJP("jp_calibration", ({"jp": "jp"},)))
     recipe = replace(muon_jets.RECIPE, helpers=("jp", RECALIBRATED_JP))
-    # Lost tracks make b jets look like others to JP, which no calibration of the resolution undoes.
-    breaking: str | Mapping[str, Any] = {"conditions.track_loss": 0.4}
 
     jp = RECALIBRATED_JP  # "jp" keeps the simulation's calibration on both sides
 

@@ -1,6 +1,6 @@
 """What the three methods on jets with a muon share (CMS-BTV-16-002, section 8.4)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -57,6 +57,9 @@ class OnMuonJets(multijets.CountsMultijets):
     collection = "jets"
     axis = PT_BINS
     recipe = RECIPE
+    # Other jets then pass JP and the away tag, and b jets stand out less from the resolution. That spoils PtRel's pure
+    # sample, LifeTime's templates and System-8's correlations.
+    breaking: str | Mapping[str, Any] = "blurred"
 
     muon_pt, muon_cone, away_point = 5.0, 0.4, "M"
 

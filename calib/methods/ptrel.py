@@ -46,8 +46,6 @@ class PtRel(OnMuonJets):
         systematics.Reselected("non_b_template_correction", ({"corrects_others": False},)),
     )
     recipe = replace(muon_jets.RECIPE, helpers=("jp", "jbp"))
-    # Other b templates, and twice the c jets whose muons they must be told from.
-    breaking = {"generator.bowler_bottom": 3.0, "generator.c_semileptonic": 2.0}
 
     columns = ("jets.n_track",)
     corrects_b = corrects_others = True

@@ -116,8 +116,7 @@ class System8(OnMuonJets):
         systematics.NonClosure(),  # equation 16 has no factor for all three requirements together
     )
     recipe = replace(muon_jets.RECIPE, helpers=("jbp",))
-    # A gluon's b quarks share a jet, and the other side has none: the away tag then picks a different kind of b jet.
-    breaking = {"generator.gluon_splitting": 4}
+    severe = "blurred"
 
     pt_rel_cut = 0.8
     scaled = {KAPPA_B: 1.0, BETA: 1.0}

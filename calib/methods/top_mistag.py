@@ -27,7 +27,7 @@ from tagbed.calib.method import (
     tag_rate,
 )
 from tagbed.calib.methods import cms, recipes
-from tagbed.calib.methods.boosted import FAT_JET_ETA, FAT_JET_MASS, FAT_JETS
+from tagbed.calib.methods.boosted import BAD_HITS, FAT_JET_ETA, FAT_JET_MASS, FAT_JETS
 from tagbed.calib.samples import Simulation
 from tagbed.calib.selections import Events, central_jets, count_in_events
 from tagbed.calib.systematics import Inputs, Source
@@ -58,7 +58,7 @@ class TopMistag(CountsProbes):
         helpers=(SMALL_JET_TAGGER,),
         tagger="double_b",
     )
-    severe = "blurred"
+    severe = BAD_HITS
     # Lighter jets rise into the mass window and top quarks leave it, so the data have more background than simulated.
     breaking = recipes.MORE_LIGHT_JETS
 
