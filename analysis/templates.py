@@ -156,11 +156,11 @@ def _with_category(filled: Mapping[str, Filled], other: Mapping[str, Filled], ca
     }
 
 
-def separation(samples: Samples, category: int, background: str = "tt+bb") -> float:
-    """The area under the ROC curve of P_s/b, for the signal against one background."""
+def separation(samples: Samples, category: int) -> float:
+    """The area under the ROC curve of P_s/b, for the signal against tt+bb."""
     from sklearn.metrics import roc_auc_score  # slow to import
 
-    parts = [(name == SIGNAL, part) for name in (SIGNAL, background) for part in samples[name]]
+    parts = [(name == SIGNAL, part) for name in (SIGNAL, "tt+bb") for part in samples[name]]
     masks = [(part.entries["category"] == category) & (part.entries["variation"] == 0) for _, part in parts]
     is_signal = np.repeat([own for own, _ in parts], [mask.sum() for mask in masks])
     if len(np.unique(is_signal)) < 2:

@@ -11,7 +11,7 @@ from tagbed.core.tables import Array, Table
 from tagbed.formats.columns import open_columns
 from tagbed.formats.output import FilePath, check_output
 from tagbed.formats.samples import open_sample, stored_collection, write_sample
-from tagbed.taggers.own import UNTAGGABLE
+from tagbed.taggers.own import LOWEST_SCORE
 
 EVENT, JET = "eventNumber", "jetIndex"
 
@@ -76,7 +76,7 @@ def add_scores(
             found = np.append(given[""], -1)[rows] == keys
             if len(missing := keys[~found & jets["taggable"]]):
                 raise InputError(f"{scores} has no row for jet {missing[0] % 1024} of event {missing[0] // 1024}")
-            columns |= {name: np.append(given[name], UNTAGGABLE)[np.where(found, rows, -1)] for name in names}
+            columns |= {name: np.append(given[name], LOWEST_SCORE)[np.where(found, rows, -1)] for name in names}
             writer.append(batch | {stored: Table.from_columns(columns, jets.offsets)})
             joined += found.sum()
         if joined < len(given[""]):

@@ -33,7 +33,7 @@ from tagbed.taggers.training.jets import Task
 from tagbed.taggers.training.recipes import RECIPES, fitted
 from tagbed.workers import LocalExecutor
 
-SIZES = {"quick": 0.05, "standard": 1.0, "full": 10.0}  # the shipped models are `standard`
+SCALES = {"quick": 0.05, "standard": 1.0, "full": 10.0}  # the shipped models are `standard`
 
 
 class Purpose(NamedTuple):
@@ -172,7 +172,7 @@ def train(
     card = resolve(detector, changes=settings).detector.base
     if algorithm and card not in RECIPES[algorithm].cards:
         raise InputError(f"{algorithm} needs the vertices and jets of {RECIPES[algorithm].cards[0]}, not of {card}")
-    scale = SIZES[choose("size", size, SIZES)] if isinstance(size, str) else size
+    scale = SCALES[choose("size", size, SCALES)] if isinstance(size, str) else size
     if not 0 < scale <= 1000:
         raise InputError(f"the size must be a name or a factor from 0 to 1000, not {size}")
     names = [algorithm] if algorithm else [name for name, recipe in RECIPES.items() if recipe.cards[0] == card]

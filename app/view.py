@@ -24,7 +24,7 @@ _VECTORS = (
 )
 
 
-def collection_of(table: str) -> str:
+def field_of(table: str) -> str:
     """The collection in which users find a table's columns."""
     return LAYOUTS[table].extends or table
 
@@ -39,7 +39,7 @@ def view(batch: Batch, description: Mapping[str, Any]) -> ak.Array:
     """One record an event. A table that extends another is merged into it; `description` becomes `.attrs`."""
     collections: dict[str, dict[str, ak.contents.Content]] = {}
     for name, table in batch.items():
-        fields = collections.setdefault(collection_of(name), {})
+        fields = collections.setdefault(field_of(name), {})
         for column, field in field_names(table.columns).items():
             fields[field] = ak.contents.NumpyArray(np.ascontiguousarray(table[column]))
     events = collections.pop("events")
@@ -67,8 +67,8 @@ def load(
     source that made it.
     """
     with open_sample(Path(path)) as file:
-        present = dict.fromkeys(map(collection_of, file.tables))
+        present = dict.fromkeys(map(field_of, file.tables))
         names = [collections] if isinstance(collections, str) else collections
         wanted = present if names is None else {"events", *(choose("collection", name, present) for name in names)}
-        batch = file.read([name for name in file.tables if collection_of(name) in wanted], start, stop)
+        batch = file.read([name for name in file.tables if field_of(name) in wanted], start, stop)
         return view(with_weights_scaled(batch, file.weight_factor()), file.description)

@@ -82,6 +82,3 @@ class ResolutionFunctions:
         return {
             name: np.where(batch["jets"]["taggable"], s, UNTAGGABLE).astype(np.float32) for name, s in scores.items()
         }
-
-    def jp(self, batch: Batch) -> Array:
-        return self.scores(batch)["jp"]

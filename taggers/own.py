@@ -19,7 +19,7 @@ from tagbed.taggers.inputs.combined import COMBINED_INPUTS
 from tagbed.taggers.inputs.padded import TRACK_INPUTS, JetsWithTracks, jets_with_tracks
 from tagbed.taggers.model import digest, fingerprint_of, run_graph, session
 
-UNTAGGABLE = np.finfo(np.float32).min  # the model's own scores may have any range
+LOWEST_SCORE = np.finfo(np.float32).min  # the model's own scores may have any range
 MAX_TRACKS = 200
 
 _TRACK = "tracks."
@@ -111,7 +111,7 @@ class Tagger:
     def score(self, batch: Batch) -> Array:
         jets = Jets(batch, self.collection).side(self._side)
         inputs, taggable = gathered_inputs(jets, self.inputs), np.flatnonzero(jets.rows["taggable"])
-        scores = np.full(len(jets.rows), UNTAGGABLE, np.float32)
+        scores = np.full(len(jets.rows), LOWEST_SCORE, np.float32)
         for first in range(0, len(taggable), _JETS_AT_A_TIME):
             rows = taggable[first : first + _JETS_AT_A_TIME]
             scores[rows] = self._run(inputs.padded(rows, self._max_tracks)[: len(self._shapes)])

@@ -39,6 +39,8 @@ from tagbed.core.tables import Array, Batch
 
 _TRANSVERSE_MASS = 50.0
 _LEVELS = (0.2, 0.4, 0.65)  # the share of events below each edge in -ln lambda
+# Of a point's four parameters. An efficiency that stopped at 0 or 1 would seem to have no error.
+_BOUNDS = ((-0.5, -0.5, 0.0, 0.0), (1.5, 1.5, 10.0, 10.0))
 _N_LAMBDA, _N_FLAVOURS = len(_LEVELS) + 1, len(FLAVOURS)
 
 
@@ -73,6 +75,7 @@ class TtbarCharm(Method):
         systematics.Normalisation("single_top", 0.5),
         systematics.Normalisation("w_jets", 0.2),
         systematics.Resimulated("top_mass"),
+        systematics.NonClosure(),
     )
     recipe = recipes.SINGLE_LEPTON_CHARM
     severe = "blurred"
@@ -111,7 +114,7 @@ class TtbarCharm(Method):
         passes = np.arange(points + 1) > np.arange(points)[:, None]
         outcomes = np.stack([passes, ~passes], axis=1).astype(float)
         seen = np.einsum("lst,wis,wjt->wlij", data["pairs"], outcomes, outcomes)
-        parameters = free_parameters(np.c_[start.T, np.ones((points, 2))].ravel(), 0.0, np.tile([1, 1, 10, 10], points))
+        parameters = free_parameters(np.c_[start.T, np.ones((points, 2))].ravel(), *np.tile(_BOUNDS, points))
         likelihood = Likelihood.of_products(parameters, _factors(points), nominal.reshape(*seen.shape, -1), seen)
         charm = probes[:, CHARM].sum(axis=(1, 2))
         efficiency = fitted_values(likelihood).reshape(points, 4)[:, :2] @ charm / charm.sum()

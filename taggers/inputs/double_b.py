@@ -12,8 +12,8 @@ from tagbed.core import kinematics
 from tagbed.core.clustering import insert_falling
 from tagbed.core.compile import inline, kernel, step
 from tagbed.core.tables import Array, Batch, Row
-from tagbed.reco import jet_tracks as cuts
 from tagbed.reco import space
+from tagbed.reco.jet_tracks import passes_selection
 from tagbed.reco.space import Point
 from tagbed.taggers.inputs.columns import Columns, jet_of, offsets_by_jet, vertex_of_tracks, vertices_ahead
 from tagbed.taggers.inputs.combined import (
@@ -57,13 +57,6 @@ def _nearer_axis(vertex: Row, jet: Row) -> tuple[int, float]:
     first = kinematics.delta_r2(f(vertex.eta), f(vertex.phi), f(jet.axis1_eta), f(jet.axis1_phi))
     second = kinematics.delta_r2(f(vertex.eta), f(vertex.phi), f(jet.axis2_eta), f(jet.axis2_phi))
     return int(second < first), math.sqrt(min(first, second))
-
-
-@inline
-def passes_selection(track: Row, axis_distance: float, decay_length: float) -> bool:
-    good = track.pt > cuts._SELECTED_PT_MIN and track.chi2 < cuts._MAX_CHI2 and track.n_pixel_hits > 0
-    near = abs(track.ip2d) < cuts._MAX_IP2D and axis_distance < cuts._MAX_AXIS_DISTANCE
-    return bool(good and near and decay_length < cuts._MAX_DECAY_LENGTH)
 
 
 @step

@@ -12,7 +12,7 @@ from tagbed.taggers.training.working_points import with_working_points
 _CMS, _ATLAS = ("cms2016",), ("atlas_run2",)
 
 
-class Recipe(NamedTuple):
+class Trainer(NamedTuple):
     module: str  # in this folder; it is imported when needed, since its libraries are optional
     function: str
     cards: tuple[str, ...]
@@ -20,17 +20,17 @@ class Recipe(NamedTuple):
 
 # An algorithm comes after its parents.
 RECIPES = {
-    "jp": Recipe("recipes", "jet_probability", _CMS + _ATLAS),
-    **dict.fromkeys(("csv", "csvv2", "csvv2_avr"), Recipe("combined", "csv", _CMS)),
-    "deepcsv": Recipe("combined", "deepcsv", _CMS),
-    **dict.fromkeys(("soft_muon", "soft_electron"), Recipe("trees", "soft_lepton", _CMS)),
-    "cmvav2": Recipe("trees", "cmvav2", _CMS),
-    "charm": Recipe("trees", "charm", _CMS),
-    "double_b": Recipe("trees", "double_b", _CMS),
-    "mv2c10": Recipe("trees", "mv2c10", _ATLAS),
-    "qg_ntrack": Recipe("recipes", "nothing", _ATLAS),
-    "qg_bdt": Recipe("trees", "quark_gluon", _ATLAS),
-    "transformer": Recipe("transformer", "transformer", _CMS + _ATLAS),
+    "jp": Trainer("recipes", "jet_probability", _CMS + _ATLAS),
+    **dict.fromkeys(("csv", "csvv2", "csvv2_avr"), Trainer("combined", "csv", _CMS)),
+    "deepcsv": Trainer("combined", "deepcsv", _CMS),
+    **dict.fromkeys(("soft_muon", "soft_electron"), Trainer("trees", "soft_lepton", _CMS)),
+    "cmvav2": Trainer("trees", "cmvav2", _CMS),
+    "charm": Trainer("trees", "charm", _CMS),
+    "double_b": Trainer("trees", "double_b", _CMS),
+    "mv2c10": Trainer("trees", "mv2c10", _ATLAS),
+    "qg_ntrack": Trainer("recipes", "nothing", _ATLAS),
+    "qg_bdt": Trainer("trees", "quark_gluon", _ATLAS),
+    "transformer": Trainer("transformer", "transformer", _CMS + _ATLAS),
 }
 
 

@@ -7,7 +7,7 @@ import tagbed
 from tagbed.core.schema import LAYOUTS
 from tagbed.core.tables import Table
 from tagbed.formats.samples import write_sample
-from tagbed.view import collection_of, field_names
+from tagbed.view import field_names, field_of
 
 
 def table(name, counts=None, **columns):
@@ -65,11 +65,11 @@ def test_an_absent_collection_is_named(path):
 
 def test_no_two_columns_of_the_schema_share_a_field():
     fields = [
-        (collection_of(name), field)
+        (field_of(name), field)
         for name, layout in LAYOUTS.items()
         for field in field_names([column.name for column in layout.columns]).values()
     ]
-    fields += [("events", name) for name in set(map(collection_of, LAYOUTS))]
+    fields += [("events", name) for name in set(map(field_of, LAYOUTS))]
     assert len(fields) == len(set(fields))
 
 

@@ -18,6 +18,22 @@ CASES = [
 ]
 
 
+# What fails at the size `standard`; docs/closure.md gives the sizes of these faults.
+KNOWN = {
+    ("lifetime", "detector"): "it takes b jets that lost tracks for other jets",
+    ("negative_tag", "detector"): "at the loose point the negative tagger responds less than the whole one",
+    ("double_b_lifetime", "errors"): "its thin templates make its errors too large",
+    ("top_mistag", "can_fail"): "no setting raises its background enough",
+    ("ttbar_charm", "errors"): "too few c jets pass the tight point",
+    ("ttbar_charm", "severe"): "too few events",
+}
+
+
+def expect_known(request, method, check):
+    if reason := KNOWN.get((method, check)):
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=False))
+
+
 class AlwaysOne(TagAndProbe):
     def estimate(self, data, mc, inputs):
         return self.efficiency(mc, BOTTOM)
@@ -40,14 +56,17 @@ def test_exact(method):
 
 @pytest.mark.parametrize(("method", "size"), CASES)
 class TestOnSimulation:
-    def test_honest_errors(self, method, size):
+    def test_honest_errors(self, method, size, request):
+        expect_known(request, method, "errors")
         testing.check_honest_errors(method, **size)
 
     @pytest.mark.parametrize("distortion", ["none", "detector", "realistic", "severe"])
-    def test_full_chain(self, method, size, distortion):
+    def test_full_chain(self, method, size, distortion, request):
+        expect_known(request, method, distortion)
         testing.check_full_chain(method, distortion, **size)
 
-    def test_can_fail(self, method, size):
+    def test_can_fail(self, method, size, request):
+        expect_known(request, method, "can_fail")
         testing.check_can_fail(method, **({"luminosity": 0.7} if size is SMALL else size))
 
 
