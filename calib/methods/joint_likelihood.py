@@ -5,8 +5,9 @@ that of another. With a jet's pT bin k and its interval s between the working po
 
     N(k_1, k_2) sum over flavours of  MC(f_1, f_2, m_1, m_2, k_1, k_2) prod_i lambda(f_i, k_i) P(s_i | f_i, k_i),
 
-where lambda is 1 for b jets. N, lambda and P(s | b, k) are fitted. The assumptions: the simulation knows each
-flavour's distribution of m, and given their flavours and bins the jets are tagged independently.
+where lambda is 1 for b jets. Events without a b jet are mostly no top quarks, and have one more factor. It, N, lambda
+and P(s | b, k) are fitted. The assumptions: the simulation knows each flavour's distribution of m, and given their
+flavours and bins the jets are tagged independently.
 """
 
 from functools import cache, partial
@@ -47,14 +48,15 @@ def _factors(points: int, bins: int) -> Array:
     """For `Likelihood.of_products`, as [k_1, k_2, masses, s_1, s_2, flavours, factor].
 
     The parameters are, for each bin, a b jet's chance to pass each point given that it passed the one before; then
-    lambda for each bin; then N.
+    lambda for each bin; then N; then the factor on the events without a b jet.
     """
     k, s, is_b, step = np.indices((bins, points + 1, 2, points))
     of_b = np.where(step <= s, 2 * (k * points + step) + (step == s), -1)
     jet = np.where(is_b, of_b, np.where(step == 0, 2 * (bins * points + k), -1))
     k_1, k_2, s_1, s_2, f_1, f_2 = np.indices((bins, bins, points + 1, points + 1, 2, 2))
     norm = 2 * (bins * (points + 1) + k_1 * bins + k_2)
-    factors = np.concatenate([jet[k_1, s_1, f_1], jet[k_2, s_2, f_2], norm[..., None]], axis=-1)
+    no_b = np.where(f_1 + f_2 == 0, 2 * bins * (points + 1 + bins), -1)
+    factors = np.concatenate([jet[k_1, s_1, f_1], jet[k_2, s_2, f_2], norm[..., None], no_b[..., None]], axis=-1)
     return factors.reshape(bins, bins, 1, points + 1, points + 1, 4, -1)
 
 
@@ -118,10 +120,10 @@ class JointLikelihood(CountsProbes):
         passed = np.vstack([jets[BOTTOM].sum(axis=0), tagged(jets[BOTTOM])])
         steps = share(passed[1:], passed[:-1], 0.5).clip(0.05, 0.95).T.ravel()
         norms = share(data["tags"].sum(axis=(2, 3, 4)), events.sum(axis=(0, 1, 4)), 1.0).ravel()
-        upper = np.r_[np.ones(len(steps)), np.full(bins + len(norms), _MOST_FACTOR)]
-        parameters = free_parameters(np.r_[steps, np.ones(bins), np.maximum(norms, 0.01)], 0.0, upper)
+        upper = np.r_[np.ones(len(steps)), np.full(bins + len(norms) + 1, _MOST_FACTOR)]
+        parameters = free_parameters(np.r_[steps, np.ones(bins), np.maximum(norms, 0.01), 1.0], 0.0, upper)
         fitted = fitted_values(Likelihood.of_products(parameters, _factors(points, bins), nominal, data["tags"]))
-        steps, others, norms = np.split(fitted, [len(steps), len(steps) + bins])
+        steps, others, norms = np.split(fitted[:-1], [len(steps), len(steps) + bins])
 
         weights = np.stack([others, np.ones(bins)])
         pairs = np.einsum("fgklm,fk,gl,kl->fgkl", events, weights, weights, norms.reshape(bins, bins))
