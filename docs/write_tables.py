@@ -6,7 +6,7 @@ import numpy as np
 
 from tagbed.core.schema import LAYOUTS
 from tagbed.core.schema.declare import Layout
-from tagbed.view import collection_of, field_names
+from tagbed.view import field_of, field_names
 
 PAGE = Path(__file__).with_name("tables.md")
 OPENING = """# Tables
@@ -18,7 +18,7 @@ to a calibration of pseudo-data.
 
 
 def section(layout: Layout) -> str:
-    collection = collection_of(layout.name)
+    collection = field_of(layout.name)
     place = "events" if collection == "events" else f"events.{collection}"
     lines = [f"## {layout.name}", "", layout.meaning, "", f"In Python: `{place}`.{' Truth.' * layout.truth}"]
     shared = len(LAYOUTS[layout.like].columns) if layout.like else 0

@@ -45,8 +45,8 @@ class TagAndProbe(CountsProbes):
     axis = atlas.PT_BINS
     sources = atlas.SOURCES
     recipe = recipes.E_MU
-    # With all collisions in one place, no vertex tells the jets of pileup apart either.
-    breaking = recipes.MORE_LIGHT_JETS | {"conditions.beam_length": 0.03}
+    # Soft jets rise above the threshold, and with all collisions in one place no vertex tells those of pileup apart.
+    breaking = {"conditions.jet_energy_scale": 2.0, "conditions.beam_length": 0.03}
 
     tag_efficiency = 0.85
     bdt_efficiency = 0.9  # for events with two b jets
