@@ -6,7 +6,7 @@ import numpy as np
 
 from tagbed.core.schema import LAYOUTS
 from tagbed.core.schema.declare import Layout
-from tagbed.view import field_of, field_names
+from tagbed.view import field_names, field_of
 
 PAGE = Path(__file__).with_name("tables.md")
 OPENING = """# Tables
