@@ -20,10 +20,7 @@ CASES = [
 
 # What fails at the size `standard`; docs/closure.md gives the sizes of these faults.
 KNOWN = {
-    ("lifetime", "detector"): "it takes b jets that lost tracks for other jets",
-    ("negative_tag", "detector"): "at the loose point the negative tagger responds less than the whole one",
     ("double_b_lifetime", "errors"): "its thin templates make its errors too large",
-    ("joint_likelihood", "errors"): "noise in its templates makes it too low",
     ("top_mistag", "can_fail"): "no setting raises its background enough",
     ("ttbar_charm", "errors"): "too few c jets pass the tight point",
     ("ttbar_charm", "severe"): "too few events",
