@@ -24,7 +24,7 @@ _TAG_SOURCES = ("hf", "lf", "hfstats1", "hfstats2", "lfstats1", "lfstats2", "cfe
 _SIGNAL_LEVELS = np.linspace(0.3, 0.86, 8)  # the shares of the signal below the values of ln k that are tried
 
 
-class Factors(NamedTuple):
+class Balance(NamedTuple):
     """ln k of each category."""
 
     signal: Array
@@ -40,14 +40,14 @@ class Filled:
     varied: dict[str, tuple[Array, Array]]  # down and up
 
 
-def _cells(part: Discriminated, k: Factors) -> tuple[Array, ...]:
+def _cells(part: Discriminated, k: Balance) -> tuple[Array, ...]:
     category = part.entries["category"]
     signal = np.minimum(SHAPE[2] * expit(part.log_ratio - k.signal[category]), SHAPE[2] - 1).astype(np.int64)
     return category, 1 * (np.log(part.entries["heavy_over_light"]) > k.heavy[category]), signal
 
 
 def _theory(part: Discriminated, process: str) -> dict[str, tuple[Array, Array]]:
-    """Factors on each event. The hard scales change only shapes, since the cross section has its own parameter."""
+    """Balance on each event. The hard scales change only shapes, since the cross section has its own parameter."""
     if process not in TOP_PAIRS:
         return {}
     factors, weight = part.selected.factors, part.selected.weight
@@ -60,7 +60,7 @@ def _theory(part: Discriminated, process: str) -> dict[str, tuple[Array, Array]]
 
 
 def _filled(
-    part: Discriminated, process: str, k: Factors, shapes: Shapes | None, with_tags: bool, varies: bool
+    part: Discriminated, process: str, k: Balance, shapes: Shapes | None, with_tags: bool, varies: bool
 ) -> Filled:
     event = part.entries["event"]
     variation = part.entries["variation"]
@@ -90,7 +90,7 @@ def _filled(
 
 
 def fill(
-    samples: Samples, k: Factors, shapes: Shapes | None = None, with_tags: bool = True, varies: bool = True
+    samples: Samples, k: Balance, shapes: Shapes | None = None, with_tags: bool = True, varies: bool = True
 ) -> dict[str, Filled]:
     """Each process's histograms. Without `with_tags`, the scale factors give only their uncertainties."""
     filled = {}
@@ -121,7 +121,7 @@ def _signal_error(filled: Mapping[str, Filled]) -> float:
     return float((signal @ np.linalg.solve(np.diag(variance.ravel()) + shifts.T @ shifts, signal)) ** -0.5)
 
 
-def optimised(samples: Samples) -> Factors:
+def optimised(samples: Samples) -> Balance:
     """The k factors with the least expected limit, each in turn, from those that halve the signal."""
     entries, weight, log_ratio = (
         np.concatenate([getattr(p, name) for p in samples[SIGNAL]]) for name in ("entries", "weight", "log_ratio")
@@ -137,15 +137,15 @@ def optimised(samples: Samples) -> Factors:
     best = tried[..., len(_SIGNAL_LEVELS) // 2].copy()
     for which in range(2):
         scan = [
-            fill(samples, Factors(*np.where(np.arange(2)[:, None] == which, own, best)), varies=False)
+            fill(samples, Balance(*np.where(np.arange(2)[:, None] == which, own, best)), varies=False)
             for own in tried[which].T
         ]
-        current = fill(samples, Factors(*best), varies=False)
+        current = fill(samples, Balance(*best), varies=False)
         for category in range(len(CATEGORIES)):
             mixed = [_with_category(current, other, category) for other in scan]
             choice = int(np.argmin([_signal_error(own) for own in mixed]))
             best[which, category], current = tried[which, category, choice], mixed[choice]
-    return Factors(*best)
+    return Balance(*best)
 
 
 def _with_category(filled: Mapping[str, Filled], other: Mapping[str, Filled], category: int) -> dict[str, Filled]:

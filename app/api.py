@@ -21,7 +21,7 @@ from tagbed.reco.truth.jets import truth_jets
 from tagbed.resume import resumable
 from tagbed.settings import SWITCHES, Distortion, making, resolve
 from tagbed.sim.generator import PROCESSES
-from tagbed.taggers.registry import Tagger, find_taggers
+from tagbed.taggers.registry import AnyTagger, find_taggers
 from tagbed.workers import LocalExecutor, Scheduler, executor_for
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def simulate(
     pileup: float | None = None,
     seed: int = 1,
     keep: Iterable[str] = (),
-    taggers: Iterable[str | Tagger] | None = None,
+    taggers: Iterable[str | AnyTagger] | None = None,
     role: str = "mc",
     distortion: Distortion | None = None,
     settings: Mapping[str, Any] | None = None,

@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, partial
+from importlib.metadata import distributions
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,10 +24,10 @@ from tagbed.core.tables import Array, Batch, Table, concatenate, take_events
 from tagbed.fingerprint import ALL_STAGES, OFFLINE_STAGES, code_fingerprint, short_hash
 from tagbed.formats.samples import UnreadableFileError, open_sample, weight_factor, with_weights_scaled, write_sample
 from tagbed.hooks import Distort
-from tagbed.production import Sample, check_event_count, scores, simulated, tagger_tables
+from tagbed.production import Sample, by_collection, check_event_count, scores, simulated, tagger_tables
 from tagbed.progress import progress, say
 from tagbed.sim.generator import PROCESSES
-from tagbed.taggers.registry import Tagger
+from tagbed.taggers.registry import AnyTagger
 
 BLOCK_EVENTS = 4000
 
@@ -47,7 +48,7 @@ def cached_events(
     events: int,
     *,
     tables: Sequence[str],
-    taggers: Sequence[Tagger] = (),
+    taggers: Sequence[AnyTagger] = (),
     select: Callable[[Batch], Array] | None = None,
     executor: Executor,
 ) -> Batch:
@@ -67,8 +68,7 @@ def cached_events(
         kept = []
         for block in blocks:
             batch = with_weights_scaled(entry.read(block, list(dict.fromkeys(["events", *tables]))), factor)
-            for collection in dict.fromkeys(tagger.collection for tagger in taggers):
-                own = [tagger for tagger in taggers if tagger.collection == collection]
+            for collection, own in by_collection(taggers).items():
                 batch[table_name(collection, "scores")] = entry.read_scores(block, own)
             kept.append(batch if select is None else take_events(batch, select(batch)))
     return concatenate(kept)
@@ -82,6 +82,8 @@ class _Entry:
         self._name = f"{choose('process', sample.process, PROCESSES)}-{sample.role}"
         root = Path(_scratch_folder(sample.settings.distort).name) if sample.settings.distort else cache_folder()
         made_by = code_fingerprint(ALL_STAGES if sample.settings.trigger.paths else OFFLINE_STAGES)
+        if sample.settings.generator.engine == "pythia":
+            made_by += "".join(own.version for own in distributions(name="pythia8mc"))
         self._folder = root / f"{self._name}-{short_hash([sample.description, made_by])}"
 
     @contextmanager
@@ -110,7 +112,7 @@ class _Entry:
 
     def fill(self, blocks: Sequence[range]) -> None:
         """Simulate what these blocks lack, in one stream of tasks so that no worker waits between blocks."""
-        missing = {block: range(block.start + _length(self._path(block)), block.stop) for block in blocks}
+        missing = {block: range(block.start + stored_events(self._path(block)), block.stop) for block in blocks}
         missing = {block: numbers for block, numbers in missing.items() if numbers}
         task = partial(simulated, self._sample, ("jet_tracks",), ())
         tasks = {block: list(self._sample.batches(numbers.start, numbers.stop)) for block, numbers in missing.items()}
@@ -136,28 +138,40 @@ class _Entry:
         self.fill([block])
         return _read(self._path(block), tables, len(block))
 
-    def read_scores(self, block: range, taggers: Sequence[Tagger]) -> Table:
+    def read_scores(self, block: range, taggers: Sequence[AnyTagger]) -> Table:
         """The taggers' scores for a filled block, computed if they are not stored."""
-        stored = {tagger.name: self._scores_of(block, tagger) for tagger in taggers}
-        columns = {name: table[table.columns[0]] for name, table in stored.items()}
-        return Table.from_columns(columns, stored[taggers[0].name].offsets)
+        tables = {tagger.name: self._stored_scores(block, tagger) for tagger in taggers}
+        tables |= self._new_scores(block, [tagger for tagger in taggers if tables[tagger.name] is None])
+        found = {name: table for name, table in tables.items() if table is not None}
+        columns = {name: table[table.columns[0]] for name, table in found.items()}
+        return Table.from_columns(columns, found[taggers[0].name].offsets)
 
-    def _scores_of(self, block: range, tagger: Tagger) -> Table:
-        path = self._path(block, f"scores-{short_hash(tagger.fingerprint)}")
-        if tagger.fingerprint and _length(path) >= len(block):
+    def _scores_path(self, block: range, tagger: AnyTagger) -> Path:
+        return self._path(block, f"scores-{short_hash(tagger.fingerprint)}")
+
+    def _stored_scores(self, block: range, tagger: AnyTagger) -> Table | None:
+        if tagger.fingerprint and stored_events(path := self._scores_path(block, tagger)) >= len(block):
             with suppress(UnreadableFileError):
                 return _read(path, ["scores"], len(block))["scores"]
-        inputs = self.read(block, tagger_tables(tagger))
+        return None
+
+    def _new_scores(self, block: range, taggers: Sequence[AnyTagger]) -> dict[str, Table]:
+        """Computed together, so that the taggers share their inputs, and stored apart."""
+        if not taggers:
+            return {}
+        inputs = self.read(block, list(dict.fromkeys(chain.from_iterable(map(tagger_tables, taggers)))))
         shares = np.array_split(np.arange(len(block)), min(self._executor.workers, len(block)))
-        parts = self._executor.map(partial(scores, [tagger]), (take_events(inputs, share) for share in shares))
-        table = Table.concatenate(list(parts))
-        if tagger.fingerprint:
-            with write_sample(path, {"tagger": tagger.name, "fingerprint": tagger.fingerprint}) as writer:
-                writer.append({"scores": table})
-        return table
+        parts = self._executor.map(partial(scores, taggers), (take_events(inputs, share) for share in shares))
+        every = Table.concatenate(list(parts))
+        tables = {own.name: Table.from_columns({own.name: every[own.name]}, every.offsets) for own in taggers}
+        for tagger in (own for own in taggers if own.fingerprint):
+            description = {"tagger": tagger.name, "fingerprint": tagger.fingerprint}
+            with write_sample(self._scores_path(block, tagger), description) as writer:
+                writer.append({"scores": tables[tagger.name]})
+        return tables
 
 
-def _length(path: Path) -> int:
+def stored_events(path: Path) -> int:
     """The events in a file, 0 if it is missing or cannot be opened."""
     try:
         with open_sample(path) as file:
@@ -169,30 +183,3 @@ def _length(path: Path) -> int:
 def _read(path: Path, tables: Sequence[str] | None, events: int) -> Batch:
     with open_sample(path) as file:
         return file.read(tables, stop=events)
-
-
-def _entries() -> list[Path]:
-    return sorted(lock.parent for lock in cache_folder().glob("*-*-" + "?" * 20 + "/lock"))
-
-
-def cache_listing() -> str:
-    """Each cached sample's events and size, and the total."""
-    sizes = {folder: sum(file.stat().st_size for file in folder.iterdir()) for folder in _entries()}
-    lines = [
-        f"{folder.name:50} {sum(map(_length, folder.glob('*-events.h5'))):>10,} events {size / 1e6:>9,.1f} MB"
-        for folder, size in sizes.items()
-    ]
-    return "\n".join([*lines, f"{len(sizes)} samples, {sum(sizes.values()) / 1e6:,.1f} MB in {cache_folder()}"])
-
-
-def clear_cache() -> None:
-    """Delete the cached samples that no run is using, and nothing else that the folder may hold."""
-    for folder in _entries():
-        try:
-            with FileLock(folder / "lock", blocking=False):
-                for file in (*folder.glob("??????????-*.h5"), *folder.glob(".*.partial"), folder / "lock"):
-                    file.unlink()
-        except Timeout:
-            say(f"Another run is using {folder}")
-        with suppress(OSError):
-            folder.rmdir()

@@ -1,4 +1,4 @@
-"""The stages from particles to objects, in order. This is the only place where truth and reconstruction meet."""
+"""The stages from particles to objects, in order. Only here are truth and reconstruction handed to each other."""
 
 from collections.abc import Callable, Collection, Mapping
 from functools import cache, lru_cache, partial

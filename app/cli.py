@@ -256,7 +256,7 @@ def add_scores(
 @commands.command()
 def cache(clear: Annotated[bool, Option("--clear", help="Delete them; runs make them again.")] = False) -> None:
     """Show the cached samples."""
-    from tagbed.cache import cache_listing, clear_cache
+    from tagbed.cache_upkeep import cache_listing, clear_cache
 
     if clear:
         clear_cache()

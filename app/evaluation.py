@@ -20,7 +20,7 @@ from tagbed.production import scored, tagger_tables
 from tagbed.result import Result
 from tagbed.taggers.boosted import PT_RANGES, SIGNALS, compared
 from tagbed.taggers.performance import LIGHT_RATES, LabelledJets, cuts_for, efficiency
-from tagbed.taggers.registry import Tagger, find_tagger, shipped_points, target_of
+from tagbed.taggers.registry import AnyTagger, find_tagger, shipped_points, target_of
 
 _SMALL = ("events", "crossing", "jets", "jet_labels", "scores")
 _READ = {table_name(collection, name) for collection in ("jets", "fat_jets", "subjets") for name in _SMALL}
@@ -32,7 +32,7 @@ class _File(NamedTuple):
     points: Mapping[str, Mapping[str, float]]  # of the tagger that was scored anew
 
 
-def _read(path: Path, tagger: str | Tagger | None) -> _File:
+def _read(path: Path, tagger: str | AnyTagger | None) -> _File:
     with open_sample(path) as file:
         batch = with_weights_scaled(file.read([name for name in file.tables if name in _READ]), file.weight_factor())
         if tagger is None:
@@ -93,7 +93,7 @@ def _boosted(files: Sequence[_File], card: str) -> Iterator[Plot]:
 def evaluate(
     files: FilePath | Sequence[FilePath],
     *,
-    tagger: str | Tagger | None = None,
+    tagger: str | AnyTagger | None = None,
     out: FilePath | None = None,
     force: bool = False,
 ) -> Result:
@@ -111,7 +111,9 @@ def evaluate(
     if others:
         raise InputError("the files must be of one experiment's detector")
     with plots.style():
-        found = [*_small_jets(read, card), *(_boosted(read, card) if tagger is None else ())]
+        boosted = [*_boosted(read, card)] if tagger is None else []
+        only_boosted = boosted and not any("scores" in file.batch for file in read)
+        found = [*(() if only_boosted else _small_jets(read, card)), *boosted]
     result = Result.of(sorted(found, key=lambda own: not (isinstance(own, Plot) and own.name.startswith("roc"))))
     description = f"Taggers by the labels of {', '.join(path.name for path in paths)}."
     settings = {"files": {str(path): file.description for path, file in zip(paths, read, strict=True)}}

@@ -16,12 +16,13 @@ from tagbed.core.tables import Array, Batch, concatenate
 from tagbed.core.units import fb
 from tagbed.production import Sample
 from tagbed.settings import Settings, making
-from tagbed.taggers.registry import Tagger, find_tagger, for_collection
+from tagbed.taggers.registry import AnyTagger, find_tagger, for_collection
 from tagbed.taggers.variants import Input, MuonBlind, recalibrated_jp
 
 # What systematic sources and the judge read, beside the method's own tables.
 _TABLES = ("jets", "jet_labels", "crossing", "crossing_labels", "variations")
 _PILOT_EVENTS = 100
+_PILOT_SHARE = 0.75  # of the events that those first ones predict, so that few are simulated in vain
 _CALIBRATION_EVENTS = 12_000  # at most, for JP's resolution functions
 
 
@@ -38,7 +39,7 @@ class Exposure:
 
     recipe: Recipe
     luminosity: float  # 1/pb
-    tagger: Tagger
+    tagger: AnyTagger
     seed: int
     settings: Callable[[Role, Mapping[str, Any]], Settings]
     executor: Executor
@@ -62,7 +63,7 @@ class Exposure:
         luminosity, prescaled = self.luminosity, self.recipe.prescaled.get(name)
         if prescaled and not is_data:
             return max(round(luminosity * prescaled), _PILOT_EVENTS), 1.0, prescaled
-        pilot = weights(0.75 * luminosity * (prescaled or weights(0).sum()))
+        pilot = weights(_PILOT_SHARE * luminosity * (prescaled or weights(_PILOT_EVENTS).sum()))
         cross_section = prescaled or float(pilot.sum())
         if not is_data:
             return max(round(luminosity * cross_section), _PILOT_EVENTS), 1.0, cross_section
@@ -70,11 +71,11 @@ class Exposure:
         rng = np.random.default_rng(named_key(self.seed, name, "yield"))
         return int(rng.poisson(ceiling * luminosity * cross_section)), ceiling, cross_section
 
-    def helpers(self, role: Role) -> dict[str, Tagger]:
+    def helpers(self, role: Role) -> dict[str, AnyTagger]:
         """The recipe's further taggers, on the same jets. Each side calibrates its own JP."""
         card = self.settings(role, {}).detector.base
 
-        def helper(name: str) -> Tagger:
+        def helper(name: str) -> AnyTagger:
             if name == NEGATIVE:
                 return self.tagger.signed("negative")
             if name == MUON_BLIND:
@@ -98,13 +99,13 @@ class Exposure:
         return as_jets(concatenate(parts), collection)
 
     def batches(
-        self, role: Role, helpers: Mapping[str, Tagger], names: Sequence[str], changes: Mapping[str, Any]
+        self, role: Role, helpers: Mapping[str, AnyTagger], names: Sequence[str], changes: Mapping[str, Any]
     ) -> dict[str, Batch]:
         """Those processes, with the tagger's collection as "jets". Pseudo-data are unweighted."""
         taggers = list({tagger.name: tagger for tagger in (self.tagger, *helpers.values())}.values())
         return {name: self._batch(name, self._sample(role, name, changes), taggers) for name in names}
 
-    def _batch(self, name: str, sample: Sample, taggers: Sequence[Tagger]) -> Batch:
+    def _batch(self, name: str, sample: Sample, taggers: Sequence[AnyTagger]) -> Batch:
         events, ceiling, cross_section = self._yield(name, sample)
         wanted = (*self.recipe.tables, *_TABLES, *(["trigger"] if sample.settings.trigger.paths else []))
         tables = [table_name(self.tagger.collection, table) for table in wanted]

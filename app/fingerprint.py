@@ -22,6 +22,8 @@ def short_hash(value: object) -> str:
 def code_fingerprint(stages: tuple[str, ...] = ALL_STAGES) -> str:
     """Of these stages' code and data files, the modules that chain them, and the libraries that they compute with."""
     files = [Path(__file__).with_name(name) for name in _MODULES]
+    if formats := stage_folder("formats"):
+        files.append(formats / "records.py")  # Pythia's events pass through it
     for folder in filter(None, map(stage_folder, stages)):
         files += sorted(file for file in folder.rglob("[!.]*") if file.is_file() and "__pycache__" not in file.parts)
     return short_hash(

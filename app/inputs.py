@@ -15,7 +15,7 @@ from tagbed.formats.lhe import LHEFile, is_lhe
 from tagbed.production import Sample, reconstructed
 from tagbed.settings import Settings
 from tagbed.sim.generator import shower_partons
-from tagbed.taggers.registry import Tagger
+from tagbed.taggers.registry import AnyTagger
 
 
 class InputFile:
@@ -62,13 +62,13 @@ class InputFile:
             raise InputError(f"{self.path} holds {done} events, fewer than the {self._events} asked for")
 
 
-def from_input(sample: Sample, keep: Sequence[str], taggers: Sequence[Tagger], task: tuple[int, Batch]) -> Batch:
+def from_input(sample: Sample, keep: Sequence[str], taggers: Sequence[AnyTagger], task: tuple[int, Batch]) -> Batch:
     """The chain for a batch of a file. Positions key the random streams, since a file's own numbers may repeat."""
     start, batch = task
     numbers = batch["events"]["number"]
     collisions = _renumbered(batch, start + np.arange(len(numbers)))
     if "partons" in collisions:
-        collisions = shower_partons(collisions, sample.seed, sample.role, sample.settings.generator)
+        collisions = shower_partons(collisions, sample.process, sample.seed, sample.role, sample.settings.generator)
     result = reconstructed(sample, keep, taggers, collisions)
     return _renumbered(result, numbers[result["events"]["number"] - start])
 

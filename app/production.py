@@ -18,7 +18,7 @@ from tagbed.formats.samples import SampleReader
 from tagbed.progress import progress
 from tagbed.settings import Settings
 from tagbed.sim.generator import generate
-from tagbed.taggers.registry import Tagger, scores_of
+from tagbed.taggers.registry import AnyTagger, scores_of
 
 MAX_EVENTS = 10**10
 
@@ -65,32 +65,35 @@ def generated(sample: Sample, numbers: range) -> Batch:
     return generate(sample.process, indices, sample.seed, sample.role, sample.settings.generator)
 
 
-def reconstructed(sample: Sample, keep: Sequence[str], taggers: Sequence[Tagger], collisions: Batch) -> Batch:
+def by_collection(taggers: Sequence[AnyTagger]) -> dict[str, list[AnyTagger]]:
+    return {first.collection: [own for own in taggers if own.collection == first.collection] for first in taggers}
+
+
+def reconstructed(sample: Sample, keep: Sequence[str], taggers: Sequence[AnyTagger], collisions: Batch) -> Batch:
     """The objects and scores of these collisions, with the optional tables named in `keep`."""
     batch = reconstruct(collisions, sample.process, sample.seed, sample.role, sample.settings, keep)
-    for collection in dict.fromkeys(tagger.collection for tagger in taggers):
-        own = [tagger for tagger in taggers if tagger.collection == collection]
+    for collection, own in by_collection(taggers).items():
         batch[table_name(collection, "scores")] = scores(own, batch)
     return kept(batch, keep)
 
 
-def simulated(sample: Sample, keep: Sequence[str], taggers: Sequence[Tagger], numbers: range) -> Batch:
+def simulated(sample: Sample, keep: Sequence[str], taggers: Sequence[AnyTagger], numbers: range) -> Batch:
     """The whole chain for these event numbers."""
     return reconstructed(sample, keep, taggers, generated(sample, numbers))
 
 
-def tagger_tables(tagger: Tagger) -> list[str]:
+def tagger_tables(tagger: AnyTagger) -> list[str]:
     """The tables that a tagger reads, by their names for its collection."""
     return [table_name(tagger.collection, name) for name in dict.fromkeys(("jets", *tagger.tables))]
 
 
-def scores(taggers: Sequence[Tagger], batch: Batch) -> Table:
+def scores(taggers: Sequence[AnyTagger], batch: Batch) -> Table:
     """One column for each tagger of one collection. Each is shown its inputs, named as for "jets", and nothing else."""
     tables = as_jets(batch, taggers[0].collection)
     return Table.from_columns(scores_of(taggers, tables), tables["jets"].offsets)
 
 
-def scored(file: SampleReader, tagger: Tagger) -> Table:
+def scored(file: SampleReader, tagger: AnyTagger) -> Table:
     """A tagger's scores for a sample file that holds its inputs, a piece at a time."""
     return Table.concatenate([scores([tagger], part) for part in file.batches(tagger_tables(tagger))])
 

@@ -24,7 +24,7 @@ from tagbed.formats.output import FilePath, check_output
 from tagbed.result import Result
 from tagbed.settings import Distortion
 from tagbed.study import DEFAULT_DETECTOR, DEFAULT_DISTORTION, DEFAULT_TAGGER, Study
-from tagbed.taggers.registry import Tagger
+from tagbed.taggers.registry import AnyTagger
 from tagbed.workers import Scheduler
 
 
@@ -91,7 +91,7 @@ def run(
     *,
     size: str = "quick",
     seed: int = 1,
-    tagger: str | Tagger | None = None,
+    tagger: str | AnyTagger | None = None,
     distortion: Distortion | None = None,
     detector: FilePath | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -136,7 +136,7 @@ def validate(name: str, **options: Any) -> Result:
 def closure(
     method: str | Method,
     *,
-    tagger: str | Tagger | None = None,
+    tagger: str | AnyTagger | None = None,
     distortion: Distortion = DEFAULT_DISTORTION,
     detector: FilePath | None = None,
     size: str = "quick",
@@ -149,7 +149,7 @@ def closure(
 ) -> Result:
     """Does this method find the true scale factor of pseudo-data with this distortion?
 
-    Tagger and detector are by default the recipe's. `luminosity`, in 1/fb, replaces that of the size.
+    AnyTagger and detector are by default the recipe's. `luminosity`, in 1/fb, replaces that of the size.
     `inputs` gives the scale factors of the other flavours, such as {"light": 1.2} or a `Measurement`;
     one that is left out gets its true value.
     """

@@ -21,8 +21,8 @@ from tagbed.core.units import fb
 from tagbed.exposure import Exposure, sample_of
 from tagbed.formats.output import FilePath
 from tagbed.settings import Distortion, Settings, making, resolve
-from tagbed.taggers.own import Tagger as OwnTagger
-from tagbed.taggers.registry import Tagger, find_tagger, target_of
+from tagbed.taggers.own import Tagger
+from tagbed.taggers.registry import AnyTagger, find_tagger, target_of
 from tagbed.workers import Scheduler, executor_for
 
 DEFAULT_TAGGER = "jp"
@@ -35,7 +35,7 @@ _SIDES: tuple[Role, ...] = ("data", "mc")
 class Samples(NamedTuple):
     pseudo_data: PseudoData
     simulation: Simulation
-    tagger: Tagger
+    tagger: AnyTagger
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Study:
 
     size: Size = "quick"
     seed: int = 1
-    tagger: str | Tagger = DEFAULT_TAGGER
+    tagger: str | AnyTagger = DEFAULT_TAGGER
     distortion: Distortion = DEFAULT_DISTORTION
     changes: Mapping[str, Any] = field(default_factory=dict)
     workers: int | None = None
@@ -64,7 +64,7 @@ class Study:
         return resolve(**{"detector": self.detector, **options}, changes=merged, role=role, distortion=distortion)
 
     def samples(
-        self, recipe: Recipe, luminosity: float | None = None, *, tagger: str | Tagger | None = None
+        self, recipe: Recipe, luminosity: float | None = None, *, tagger: str | AnyTagger | None = None
     ) -> Samples:
         """Pseudo-data of this luminosity in 1/fb, by default the recipe's for the study's size, and simulation.
 
@@ -124,7 +124,7 @@ class Study:
             and not method.objection(tagger)
         ] + own
 
-    def find_tagger(self, tagger: str | Tagger | None = None, *methods: Method) -> Tagger:
+    def find_tagger(self, tagger: str | AnyTagger | None = None, *methods: Method) -> AnyTagger:
         """That tagger or the study's, refused at once if one of the methods cannot calibrate it."""
         found = find_tagger(tagger or self.tagger, self.settings().detector.base)
         for method in methods:
@@ -136,7 +136,7 @@ class Study:
         process: str,
         events: int,
         tables: Sequence[str],
-        taggers: Sequence[str | Tagger] = (),
+        taggers: Sequence[str | AnyTagger] = (),
         role: Role = "mc",
         **options: Any,
     ) -> Batch:
@@ -149,9 +149,9 @@ class Study:
             self._used["samples"].append(used)
         return cached_events(sample, events, tables=tables, taggers=found, executor=self.executor)
 
-    def _with_points(self, tagger: Tagger, simulation: Simulation) -> Tagger:
+    def _with_points(self, tagger: AnyTagger, simulation: Simulation) -> AnyTagger:
         """A user's tagger without working points gets those of the study's first simulation."""
-        if tagger.working_points or not isinstance(tagger, OwnTagger):
+        if tagger.working_points or not isinstance(tagger, Tagger):
             return tagger
         points = self._used.setdefault("working_points", {})
         if tagger.name not in points:

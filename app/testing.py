@@ -28,7 +28,7 @@ from tagbed.result import Result
 from tagbed.runner import closure
 from tagbed.settings import resolve
 from tagbed.study import DEFAULT_DISTORTION, Study
-from tagbed.taggers.registry import Tagger
+from tagbed.taggers.registry import AnyTagger
 
 # Pseudo-experiments that may have no result. Even if all of them were one tail, the mean pull would move by under 0.03.
 _MOST_LOST = 0.01
@@ -115,7 +115,7 @@ def assert_honest_errors(method: Method, data: Data, simulation: Simulation, tag
 def check_honest_errors(
     method: str | Method,
     *,
-    tagger: str | Tagger | None = None,
+    tagger: str | AnyTagger | None = None,
     detector: FilePath | None = None,
     size: Size = "quick",
     luminosity: float | None = None,

@@ -25,8 +25,7 @@ from tagbed.settings import making, resolve
 from tagbed.taggers.algorithms import PARENTS, Jets
 from tagbed.taggers.base import TAGGING_TABLES
 from tagbed.taggers.model import Model
-from tagbed.taggers.own import Tagger as OwnTagger
-from tagbed.taggers.own import gathered_inputs
+from tagbed.taggers.own import Tagger, gathered_inputs
 from tagbed.taggers.performance import LabelledJets
 from tagbed.taggers.registry import MODELS, algorithm_of, shipped_model
 from tagbed.taggers.training.jets import Task
@@ -114,7 +113,7 @@ def training_set(
     workers: int | None = None,
 ) -> TrainingSet:
     """The taggable jets of events that no scenario evaluates on, without those of pileup. The events are cached."""
-    tagger = OwnTagger(np.zeros_like, inputs, collection, max_tracks=max_tracks)
+    tagger = Tagger(np.zeros_like, inputs, collection, max_tracks=max_tracks)
     samples = TrainingSamples(detector, seed, settings or {}, workers)
     batch = samples.jets(process, Purpose(process, events, collection=tagger.collection))
     labelled = LabelledJets.of(batch, resolve(detector).detector.base)

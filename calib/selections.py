@@ -8,6 +8,7 @@ import numpy as np
 import vector
 
 from tagbed.core.errors import InputError
+from tagbed.core.pileup_jets import passes_jvt
 from tagbed.core.tables import Array, Batch, Table, offsets_of
 
 Vectors = Any  # a NumPy array of the package `vector`
@@ -15,9 +16,6 @@ Vectors = Any  # a NumPy array of the package `vector`
 TRACKER_ETA = 2.5
 JET_PT = 20.0
 Z_MASS = 91.1876
-
-# ATLAS PERF-2016-05, section 2, applies the jet vertex tagger below this pT. The cut is ATLAS's usual one.
-PILEUP_JET_PT, JVT_CUT = 60.0, 0.59
 
 _LEPTON = np.dtype([*((name, "f4") for name in ("pt", "eta", "phi", "mass")), ("charge", "i1"), ("is_muon", "?")])
 
@@ -28,8 +26,7 @@ def four_vectors(rows: Array) -> Vectors:
 
 def central_jets(jets: Table, pt_min: float = JET_PT) -> Array:
     """A mask of the jets inside the tracker that come from the primary vertex."""
-    from_vertex = (jets["pt"] > PILEUP_JET_PT) | (jets["jvt"] > JVT_CUT)
-    return np.asarray((jets["pt"] > pt_min) & (np.abs(jets["eta"]) < TRACKER_ETA) & from_vertex)
+    return np.asarray((jets["pt"] > pt_min) & (np.abs(jets["eta"]) < TRACKER_ETA) & passes_jvt(jets))
 
 
 def count_in_events(table: Table, mask: Array) -> Array:

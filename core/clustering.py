@@ -12,6 +12,7 @@ import numpy as np
 from tagbed.core import kinematics
 from tagbed.core.compile import inline, int64, kernel, step
 from tagbed.core.kinematics import Momentum
+from tagbed.core.ranking import insert_falling
 from tagbed.core.tables import Array
 
 ANTI_KT, CAMBRIDGE_AACHEN, KT = -1, 0, 1
@@ -155,15 +156,6 @@ def merge_tree(momenta: Array, radius: float, power: int, z_cut: float, r_cut: f
         partner_node[slot] = node_at[best & _SLOT_MASK]
         _enter(tournament, slot, (best & ~_SLOT_MASK) | slot)
     return nodes[:n_nodes], child[:n_nodes]
-
-
-@step
-def insert_falling(order: Array, count: int, index: int, values: Array) -> None:
-    """Add `index` to the first `count` entries of `order`, which lists indices by falling value."""
-    while count > 0 and values[order[count - 1]] < values[index]:
-        order[count] = order[count - 1]
-        count -= 1
-    order[count] = index
 
 
 @kernel

@@ -1,6 +1,15 @@
-"""What a PDG code says of a particle, for kernels."""
+"""PDG codes and masses, and what a code says of a particle, for kernels."""
 
 from tagbed.core.compile import inline
+from tagbed.core.units import MeV
+
+ELECTRON, MUON, PHOTON, PION, NEUTRAL_PION, PROTON, NEUTRON = 11, 13, 22, 211, 111, 2212, 2112
+
+# PDG 2024. The nucleon's is the mean of the proton's and the neutron's.
+ELECTRON_MASS, MUON_MASS, PION_MASS, NEUTRAL_PION_MASS = 0.511 * MeV, 105.66 * MeV, 139.57 * MeV, 134.98 * MeV
+K_SHORT_MASS, PROTON_MASS, NUCLEON_MASS, LAMBDA_MASS = 497.6 * MeV, 938.27 * MeV, 939.0 * MeV, 1115.7 * MeV
+
+HADRON_PT_MIN = 5.0  # GeV; ATLAS's threshold for the b and c hadrons that label jets
 
 
 @inline

@@ -8,10 +8,10 @@ from tagbed.core import elementary
 from tagbed.core.compile import inline, int64, kernel
 from tagbed.core.random import normal, stream, subkey, to_uniform, uniform
 from tagbed.core.schema.signals import CELLS, MUON_STUBS
+from tagbed.core.species import MUON, PHOTON
 from tagbed.core.tables import Array, Row, Table
 from tagbed.detector import cell_grid
 from tagbed.detector.card import Card
-from tagbed.detector.secondaries import MUON, PHOTON
 
 _CELL, _STUB = CELLS.dtype, MUON_STUBS.dtype
 _SHOWER_STREAM, _STUB_STREAM = 1, 2
@@ -51,20 +51,20 @@ def _cells(arrivals: Array, offsets: Array, keys: Array, calorimeter: Row) -> tu
             cell.eta, cell.phi = (row + middle - 0.5 * grid[1]) * size, (column + middle) * size - math.pi
             n_touched += energies[cell.cell] == 0.0
             energies[cell.cell] += own[i].energy
+        measured, noise, thresholds = points[0], points[1], points[2]
         for i in range(n_touched):
-            etas[i], phis[i] = energies[touched[i].cell], normal(stream(subkey(keys[event], touched[i].cell)))
+            measured[i], noise[i] = energies[touched[i].cell], normal(stream(subkey(keys[event], touched[i].cell)))
             energies[touched[i].cell] = 0.0
         for i in range(n_touched):
             hadronic = touched[i].cell >= hadron_grid[0]
-            etas[i] = _smeared(etas[i], cell_grid.variance(calorimeter, etas[i], hadronic), phis[i])
+            measured[i] = _smeared(measured[i], cell_grid.variance(calorimeter, measured[i], hadronic), noise[i])
             growth = elementary.exp(np.float64(touched[i].eta))
-            phis[i] = (
-                0.5 * (growth + 1.0 / growth) * (calorimeter.hadron_threshold if hadronic else calorimeter.em_threshold)
-            )
+            least_pt = calorimeter.hadron_threshold if hadronic else calorimeter.em_threshold
+            thresholds[i] = 0.5 * (growth + 1.0 / growth) * least_pt
         for i in range(n_touched):
             rows[n] = touched[i]
-            rows[n].energy = etas[i]
-            n += etas[i] > phis[i]
+            rows[n].energy = measured[i]
+            n += measured[i] > thresholds[i]
         starts[event + 1] = n
     return rows[:n], starts
 

@@ -17,6 +17,7 @@ DETECTORS = {
 }
 
 MAX_SURFACES = 64
+TRACKABLE = 0.9  # of `tracker.pt_min`; a softer particle's measured pT does not reach it
 
 
 class Layer(Section):

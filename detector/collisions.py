@@ -19,7 +19,7 @@ _VISIBLE = np.dtype(
 )
 _COLLISION = np.dtype([("key", "u8"), ("x", "f8"), ("y", "f8"), ("z", "f8")])
 
-_PT_MIN = 0.1  # GeV; softer particles curl up or stop, far below any threshold
+PT_STOP = 0.1  # GeV; softer particles curl up or stop, far below any threshold
 
 
 @kernel
@@ -33,7 +33,7 @@ def _visible(particles: Array, offsets: Array, sinh_eta_max: float) -> tuple[Arr
             if (
                 particle.status == FINAL
                 and not is_neutrino(particle.pdg_id)
-                and pt > max(_PT_MIN, abs(p[3]) / sinh_eta_max)
+                and pt > max(PT_STOP, abs(p[3]) / sinh_eta_max)
             ):
                 row.px, row.py, row.pz, row.mass = p[1], p[2], p[3], kinematics.mass(p)
                 row.x, row.y, row.z = particle.x, particle.y, particle.z

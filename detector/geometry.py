@@ -40,7 +40,8 @@ def surfaces_of(card: Card) -> Array:
         for b in card.barrels
     ]
     rows = np.array(barrels + [(d.z, *d.radii, d.thickness, 0, 1, *_sensor(d), 1) for d in card.disks], _SURFACE)
-    nearer = np.less.outer(rows["position"], rows["position"])
+    # Before a barrel lie the smaller barrels. Before a disk lie the nearer disks, and about the barrels of r < |z|.
+    nearer = np.less.outer(rows["position"], rows["position"]) & np.less_equal.outer(rows["is_disk"], rows["is_disk"])
     rows["highland"] = highland_factor(rows["thickness"] @ nearer, rows["thickness"])
     return rows
 

@@ -11,7 +11,7 @@ from tagbed.core.tables import Array, Row, Table
 from tagbed.detector.card import Card
 from tagbed.detector.conditions import Conditions
 from tagbed.detector.geometry import PASSIVE, PIXEL, shift, surfaces_of
-from tagbed.detector.transport import core_width, stretch
+from tagbed.detector.tails import core_width, stretch
 
 _HIT = HITS.dtype
 
@@ -50,6 +50,7 @@ def _measure(hit: Row, crossing: Row, key: Key, surface: Row, tracker: Row, cond
         tail, core = min(tail * tail, _LONGEST_DELTA_RAY), 1.0 - tracker.hit_tails
     # The rest of a pixel's nominal resolution comes with its module's shift.
     tail, shifted = tail * conditions.hit_resolution, tracker.misalignment if surface.sensor == PIXEL else 0.0
+    shifted *= min(conditions.hit_resolution, 1.0)
     du = core * surface.error_u * math.sqrt(max(tail**2 - shifted**2, 0.0)) * normal(rng)
     dv = core * surface.error_v * math.sqrt(max((tail * longer) ** 2 - shifted**2, 0.0)) * normal(rng)
     hit.x, hit.y, hit.z = crossing.x, crossing.y, crossing.z

@@ -19,7 +19,8 @@ from tagbed.detector.conditions import Pileup
 _DRAW = np.dtype([("key", "u8"), ("source", "i8"), ("cos", "f8"), ("sin", "f8")])
 _HARD = np.array((0, -1, 1.0, 0.0), _DRAW)[()]
 
-TRACES = ("trajectories", "crossings", "hits", "arrivals")  # what one collision leaves in the detector
+# What one collision leaves in the detector. Of a row of "crossings", only the position and `hit` matter here.
+TRACES = ("trajectories", "crossings", "hits", "arrivals")
 _MADE_AT_A_TIME = 250
 _SPARE = 1.1  # the pool reserves this much more room than its first collisions suggest
 

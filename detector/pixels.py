@@ -42,7 +42,7 @@ def _modules(card: Card, conditions: Conditions) -> Array:
     pixels = surfaces[surfaces["sensor"] == PIXEL]
     around = 2 * math.pi * np.where(pixels["is_disk"], pixels["high"], pixels["position"]).max() / _MODULE_WIDTH
     shape = (len(surfaces), 2, int(around) + 1, int((pixels["high"] - pixels["low"]).max() / _MODULE_LENGTH) + 1)
-    share = card.tracker.misalignment * (1.0 - card.tracker.hit_tails)
+    share = card.tracker.misalignment * (1.0 - card.tracker.hit_tails) * min(conditions.hit_resolution, 1.0)
     nominal = share * np.stack([surfaces["error_u"], surfaces["error_v"]], axis=1)
     return _draw_modules(shape, conditions.dead_modules, nominal, conditions.misalignment)
 

@@ -16,6 +16,18 @@ from tagbed.core.pdg import particle_of
 from tagbed.core.phase_space import isotropic, two_body
 from tagbed.core.random import Stream, bits, exponential, normal, poisson, uniform
 from tagbed.core.schema.signals import CONVERSION, DECAY_IN_FLIGHT, INTERACTION
+from tagbed.core.species import (
+    ELECTRON,
+    ELECTRON_MASS,
+    NEUTRAL_PION,
+    NEUTRAL_PION_MASS,
+    NEUTRON,
+    NUCLEON_MASS,
+    PHOTON,
+    PION,
+    PION_MASS,
+    PROTON,
+)
 from tagbed.core.tables import Array, Row
 from tagbed.core.units import MeV
 
@@ -25,9 +37,6 @@ MOVER = np.dtype(
     + [(name, "i4") for name in ("pdg_id", "charge", "particle", "made_by")]
 )
 STACK_SIZE = 1024
-
-ELECTRON, MUON, PHOTON, PION, NEUTRAL_PION, PROTON, NEUTRON = 11, 13, 22, 211, 111, 2212, 2112
-ELECTRON_MASS, PION_MASS, NEUTRAL_PION_MASS, NUCLEON_MASS = 0.511 * MeV, 139.57 * MeV, 134.98 * MeV, 939.0 * MeV
 
 # Two-body modes with their shares (PDG 2024). The last mode of a species stands for all that are left, which gives
 # the kaon's three-body decays the one charged track that most of them have.

@@ -13,13 +13,16 @@ from tagbed.core.compile import inline, int64, kernel, step
 from tagbed.core.helix import Path
 from tagbed.core.random import Stream, normal, stream, subkey, uniform
 from tagbed.core.schema.signals import COLLISION, CROSSINGS, TRAJECTORIES
+from tagbed.core.species import ELECTRON, MUON, PHOTON
 from tagbed.core.tables import Array, Row, Table
 from tagbed.detector import secondaries
-from tagbed.detector.card import MAX_SURFACES, Card
+from tagbed.detector.card import MAX_SURFACES, TRACKABLE, Card
+from tagbed.detector.collisions import PT_STOP
 from tagbed.detector.conditions import Conditions
 from tagbed.detector.geometry import PIXEL, surfaces_of, thickness_at
 from tagbed.detector.material import ionisation_loss, scattering_variance
-from tagbed.detector.secondaries import ELECTRON, MOVER, MUON, PHOTON, STACK_SIZE
+from tagbed.detector.secondaries import MOVER, STACK_SIZE
+from tagbed.detector.tails import core_width, stretch
 
 # A particle at the calorimeter's face.
 ARRIVAL = np.dtype(
@@ -42,27 +45,14 @@ _SCATTERING_TAILS = 0.2
 _INTERACTIONS_PER_RADIATION_LENGTH = 0.3
 
 # A conversion or collision lies this many mm about the surface. For this share it comes first, so that its products
-# leave hits there too; a toy value.
+# leave hits there too; a toy value, tuned to the rate of split pixel hits.
 _SENSOR_DEPTH, _BEFORE_SENSOR = 0.01, 0.27
 
-_PT_STOP = 0.1  # GeV; a charged particle below it has ranged out or curled up
+_LOOPER_PT = 0.5  # GeV; in a field like CMS's, a softer charged particle never reaches the calorimeter's barrel
 _NEUTRAL_PT_MIN = 0.5  # GeV; the products of a softer photon or neutral hadron would give no track
 _ETA_MARGIN = 0.1
 
 _TRAJECTORY, _CROSSING = TRAJECTORIES.dtype, CROSSINGS.dtype
-
-
-@inline
-def stretch(rng: Stream, share: float) -> float:
-    """A factor on a Gaussian width: 1, or for `share` of the draws x with P(s > x) = share / x^2, up to 50."""
-    draw = uniform(rng)
-    return 1.0 if draw > share else min(math.sqrt(share / draw), 50.0)
-
-
-@inline
-def core_width(share: float) -> float:
-    """The factor that gives a Gaussian with that share stretched about its central 68% interval back."""
-    return 1.0 - 0.75 * share
 
 
 @inline
@@ -144,7 +134,7 @@ def _follow(
 ) -> tuple[int, int, int]:  # fmt: skip
     """Take one particle to its end. Returns the stack's height and the numbers of crossings and arrivals."""
     pt = math.sqrt(mover.px * mover.px + mover.py * mover.py)
-    if pt < _PT_STOP:
+    if pt < PT_STOP:
         return height, n_crossings, n_arrivals
     path = (
         mover.x, mover.y, mover.z, mover.px / pt, mover.py / pt, mover.pz / pt,
@@ -172,7 +162,7 @@ def _follow(
         trajectory.pdg_id, trajectory.charge = mover.pdg_id, mover.charge
         trajectory.particle, trajectory.made_by = mover.particle, mover.made_by
     # Too soft for a track, it matters only for the pixels' occupancy.
-    last_radius = world.pixel_radius if charged and pt < 0.9 * world.pt_min else math.inf
+    last_radius = world.pixel_radius if charged and pt < world.pt_min else math.inf
 
     barrel, disk = int64(0), world.n_barrels
     while True:
@@ -195,7 +185,7 @@ def _follow(
                 height, kept = secondaries.radiate(stack, height, rng, path, pt, particle)
                 path, pt = (*path[:6], path[6] / kept), pt * kept
                 budget -= elementary.log(uniform(rng))
-            if pt < _PT_STOP or path[0] ** 2 + path[1] ** 2 > last_radius**2:
+            if pt < PT_STOP or path[0] ** 2 + path[1] ** 2 > last_radius**2:
                 return height, n_crossings, n_arrivals
             at = path
         if budget < 0.0:
@@ -255,8 +245,8 @@ def transport(visible: Table, collisions: Table, card: Card, conditions: Conditi
     surfaces, tracker, face = surfaces_of(card), card.tracker, card.calorimeter
     pixel_barrels = surfaces[(surfaces["sensor"] == PIXEL) & (surfaces["is_disk"] == 0)]
     numbers = (
-        tracker.field, math.sinh(tracker.eta_max + _ETA_MARGIN), tracker.pt_min, pixel_barrels["position"][-1] - 1e-3,
-        face.radius, face.half_length, conditions.material, len(card.barrels),
+        tracker.field, math.sinh(tracker.eta_max + _ETA_MARGIN), TRACKABLE * min(tracker.pt_min, _LOOPER_PT),
+        pixel_barrels["position"][-1] - 1e-3, face.radius, face.half_length, conditions.material, len(card.barrels),
     )  # fmt: skip
     world = np.array(numbers, _WORLD)[()]
     capacity = 4 * len(visible) + MAX_SURFACES

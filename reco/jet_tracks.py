@@ -8,13 +8,13 @@ import math
 import numpy as np
 
 from tagbed.core import elementary, kinematics
-from tagbed.core.clustering import insert_falling
 from tagbed.core.compile import inline, kernel, step
+from tagbed.core.ranking import insert_falling
 from tagbed.core.schema.tagging import JET_TRACKS
 from tagbed.core.schema.tracking import HIT_COUNTS
+from tagbed.core.species import ELECTRON, MUON
 from tagbed.core.tables import Array, Row, Table
 from tagbed.core.units import cm
-from tagbed.detector.secondaries import ELECTRON, MUON
 from tagbed.reco import perigee
 from tagbed.reco.space import Point, along, axis_of, direction_of, dot, minus, nearest_points, position_of
 

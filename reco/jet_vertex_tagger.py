@@ -15,10 +15,11 @@ from tagbed.core.tables import Array, Table
 from tagbed.reco.jet_tracks import PT_MIN
 
 _K = 0.01
+_CORE = 0.1  # ATLAS tests jets up to |eta| = 2.4, in a tracker that ends at 2.5
 
 
 @kernel
-def _vertex_fractions(jets: Array, jet_offsets: Array, tracks: Array, offsets: Array, radius: float) -> Array:
+def _corrected_jvf(jets: Array, jet_offsets: Array, tracks: Array, offsets: Array, radius: float) -> Array:
     fractions, f = np.zeros(len(jets)), np.float64
     for event in range(len(offsets) - 1):
         pileup, n = np.empty((3, offsets[event + 1] - offsets[event])), 0
@@ -36,8 +37,13 @@ def _vertex_fractions(jets: Array, jet_offsets: Array, tracks: Array, offsets: A
 
 def jvt_inputs(jets: Table, tracks: Table, radius: float) -> Array:
     """For each jet: 1, corrJVF and min(RpT, 1)."""
-    fractions = _vertex_fractions(jets.rows, jets.offsets, tracks.rows, tracks.offsets, radius)
+    fractions = _corrected_jvf(jets.rows, jets.offsets, tracks.rows, tracks.offsets, radius)
     return np.stack([np.ones(len(jets)), fractions, np.minimum(jets["vertex_fraction"], 1)], axis=1)
+
+
+def has_tracks(jets: Table, eta_max: float) -> Array:
+    """The jets whose core lies in the tracker."""
+    return np.asarray(np.abs(jets["eta"]) < eta_max - _CORE)
 
 
 def jet_vertex_tagger(
@@ -45,4 +51,4 @@ def jet_vertex_tagger(
 ) -> Array:
     """From 0 for pileup to 1 for the hard collision, and 1 where the jet's core leaves the tracker."""
     logit = (jvt_inputs(jets, tracks, radius) * coefficients).sum(axis=1)
-    return np.where(np.abs(jets["eta"]) < eta_max - 0.1, 1 / (1 + np.exp(-logit)), 1.0)
+    return np.where(has_tracks(jets, eta_max), 1 / (1 + np.exp(-logit)), 1.0)

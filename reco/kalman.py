@@ -16,10 +16,10 @@ from tagbed.core.helix import Path
 from tagbed.core.matrix5 import Matrix, Vector, inner, plus, plus_outer, times
 from tagbed.core.prefetch import prefetch
 from tagbed.core.scratch import LANES, get, get5, put, put5
+from tagbed.core.species import PION_MASS
 from tagbed.core.tables import Array, Row
 from tagbed.core.units import BENDING
 from tagbed.detector.material import ionisation_loss, scattering_variance
-from tagbed.detector.secondaries import PION_MASS
 from tagbed.reco import perigee
 
 # A surface on a track, from the inside out. Without a hit (-1), its position only sets the scattering's lever arm.
@@ -93,7 +93,7 @@ def _filter_node(s: Array, radiation: float) -> None:
             -around if is_disk else cot * around * per_normal,
             -radial * per_normal if is_disk else 1.0,
         )
-        along, across, _ = perigee.displacements(d0, curvature, length)
+        along, across = perigee.displacements(d0, curvature, length)
         state, covariance = get5(s, int64(_STATE), lane), _get_covariance(s, lane)
         residual_u, residual_v = (
             u[0] * miss_t + u[1] * miss_n + u[2] * miss_z,

@@ -2,18 +2,17 @@
 
 import numpy as np
 
+from tagbed.core.pileup_jets import passes_jvt
 from tagbed.core.schema.objects import MET
 from tagbed.core.tables import Array, Table
+from tagbed.reco.jet_vertex_tagger import has_tracks
 
-# ATLAS's medium jet vertex tagger point, applied to soft jets; forward jets have no tracks, and must be harder.
-_JVT_CUT, _JVT_PT_MAX = 0.59, 60.0
-_FORWARD_PT_MIN, _FORWARD_ETA = 30.0, 2.4
+_FORWARD_PT_MIN = 30.0  # GeV; forward jets have no tracks, and must be harder
 
 
-def from_hard_collision(jets: Table) -> Array:
-    """The jets that are not taken for pileup."""
-    central = (jets["jvt"] > _JVT_CUT) | (jets["pt"] > _JVT_PT_MAX)
-    return np.where(np.abs(jets["eta"]) < _FORWARD_ETA, central, jets["pt"] > _FORWARD_PT_MIN)
+def from_hard_collision(jets: Table, eta_max: float) -> Array:
+    """The jets that are not taken for pileup, in a tracker that ends at `eta_max`."""
+    return np.where(has_tracks(jets, eta_max), passes_jvt(jets), jets["pt"] > _FORWARD_PT_MIN)
 
 
 def missing_momentum(*terms: tuple[Table, Array]) -> Table:

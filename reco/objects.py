@@ -30,7 +30,7 @@ def _jet_tables(event: Event, collection: Collection, jvt_coefficients: Sequence
 
 def _missing_momentum(event: Event, collection: Collection) -> Table:
     jets, tracks = collection.found.jets, event.tracks
-    hard = from_hard_collision(jets)
+    hard = from_hard_collision(jets, event.card.tracker.eta_max)
     soft = (tracks["vertex"] == 0) & ~jets.looked_up(hard, collection.of_track, False) & ~event.isolated_tracks()
     soft &= event.flow["energy"][event.flow_rows] > 0
     leptons = ((table, table["isolated"]) for table in event.leptons.values())

@@ -12,12 +12,12 @@ import numpy as np
 from tagbed.core import elementary, helix, kinematics
 from tagbed.core.compile import boolean, inline, kernel, step
 from tagbed.core.helix import Path
+from tagbed.core.species import ELECTRON, MUON, PION, PION_MASS
 from tagbed.core.tables import Array, Row, Table
 from tagbed.detector import cell_grid
 from tagbed.detector.calorimeter import STUB_PRECISION
 from tagbed.detector.card import Card
 from tagbed.detector.cell_grid import Grid
-from tagbed.detector.secondaries import ELECTRON, MUON, NEUTRON, PHOTON, PION, PION_MASS
 from tagbed.reco import perigee
 
 # The first candidates of an event are its tracks, in their order. `energy` is 0 where the calorimeter measures a
@@ -28,13 +28,16 @@ CANDIDATE = np.dtype(
     + [("species", "i2"), ("vertex", "i2")]
 )
 
-_LEPTON_PT_MIN = 2.0  # GeV, of soft leptons in CMS section 4.4
+LEPTON_PT_MIN = 2.0  # GeV, of soft leptons in CMS section 4.4
 _STUB_CHI2 = 16.0  # for three degrees of freedom: 99.9% of muons
 # Toy values, with which about 70% of top quarks' central electrons are found and isolated.
 _E_OVER_P = (0.75, 1.5)
 _MAX_HADRONIC_SHARE = 0.15
 _MAX_RADIATION_CELLS = 10
-_EXCESS = 1.0  # standard errors by which a tower must exceed its tracks
+_CLEAN_SHOWER = 15.0  # GeV; above it, a shower with nothing behind it may exceed the track by any factor
+# Toy values. A tower must exceed its tracks by _EXCESS standard errors. A track that exceeds its tower by _DEFICIT is
+# not believed if its relative error is above _POOR_TRACK, or its strip hits are fewer than _SHORT_TRACK.
+_EXCESS, _DEFICIT, _POOR_TRACK, _SHORT_TRACK = 1.0, 2.5, 0.03, 5
 
 
 @inline
@@ -60,7 +63,7 @@ def _set_neutral(row: Row, cell: Row, energy: float, vertex_z: float, calorimete
     _set_candidate(
         row, energy / math.sqrt(1.0 + sinh * sinh), elementary.arcsinh(sinh), sinh, np.float64(cell.phi), 0.0
     )
-    row.species, row.vertex = NEUTRON if cell.cell >= cell_grid.grids(calorimeter)[1][0] else PHOTON, -1
+    row.species, row.vertex = 0, -1
 
 
 @step
@@ -115,7 +118,7 @@ def _electron_energy(track: Row, path: Path, eta: float, phi: float, energies: A
     column = cell_grid.locate(em_grid, eta, phi)[1] - direction * beyond
     energy = _shower_energy(energies, em_grid, rows, column, count, direction, boolean(False))
     hadronic = energies[cell_grid.cell_at(hadron_grid, *cell_grid.locate(hadron_grid, eta, phi))]
-    highest = math.inf if hadronic == 0.0 and energy > 15.0 else _E_OVER_P[1]  # early radiation lowers p
+    highest = math.inf if hadronic == 0.0 and energy > _CLEAN_SHOWER else _E_OVER_P[1]  # early radiation lowers p
     lowest = _E_OVER_P[0] - 2.0 * min(perigee.pt_error(track) / track.pt, 0.2)
     if not (lowest * p < energy < highest * p and hadronic < _MAX_HADRONIC_SHARE * energy):
         return 0.0
@@ -150,7 +153,7 @@ def _link_tracks(
         towers[i] = 0
         if row.species == MUON:
             continue
-        if track.pt > _LEPTON_PT_MIN and track.n_pixel_hits >= 2:
+        if track.pt > LEPTON_PT_MIN and track.n_pixel_hits >= 2:
             energy = _electron_energy(track, perigee.path_of(track), faces[0, i], faces[1, i], energies, calorimeter)
             if energy > 0.0:
                 sinh = np.float64(track.cot_theta)
@@ -161,8 +164,8 @@ def _link_tracks(
                 continue
         towers[i] = _linked_tower(energies, hadron_grid, faces[0, i], faces[1, i])
         precision, variance = perigee.pt_error(track) / track.pt, cell_grid.variance(calorimeter, row.energy, True)
-        unseen = row.energy - energies[towers[i]] > 2.5 * math.sqrt(variance) and (
-            precision > 0.03 or track.n_strip_hits < 5
+        unseen = row.energy - energies[towers[i]] > _DEFICIT * math.sqrt(variance) and (
+            precision > _POOR_TRACK or track.n_strip_hits < _SHORT_TRACK
         )
         if unseen or (precision * row.energy) ** 2 > variance:
             row.energy = 0.0

@@ -78,14 +78,13 @@ def arc(curvature: float, length: float) -> tuple[float, float, float, float]:
 
 
 @inline
-def displacements(d0: float, curvature: float, length: float) -> tuple[Vector, Vector, Vector]:
-    """How the point at a path length moves along the track, to its left and in z, for each of the five parameters."""
+def displacements(d0: float, curvature: float, length: float) -> tuple[Vector, Vector]:
+    """How the point at a path length moves along the track and to its left, for each of the five parameters."""
     ahead, left, sagging, lagging = arc(curvature, length)
     sin, cos = curvature * ahead, 1.0 - curvature * left
     return (
         (sin, ahead * sin - (left + d0) * cos, lagging, 0.0, 0.0),
         (cos, ahead * cos + (left + d0) * sin, sagging, 0.0, 0.0),
-        (0.0, 0.0, 0.0, 1.0, length),
     )
 
 
@@ -93,7 +92,7 @@ def displacements(d0: float, curvature: float, length: float) -> tuple[Vector, V
 def line_near(track: Row, x: float, y: float) -> Line:
     """The track's tangent where it is transversely nearest to (x, y), with its errors there."""
     at, length = helix.nearest_approach(path_of(track), x, y)
-    along, across, _ = displacements(np.float64(track.d0), at[6], length)
+    along, across = displacements(np.float64(track.d0), at[6], length)
     vertical = (-at[5] * along[0], -at[5] * along[1], -at[5] * along[2], 1.0, length)
     covariance = covariance_of(track)
     spread = times(covariance, across)

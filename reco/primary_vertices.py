@@ -5,15 +5,15 @@ The primary vertex has the largest sum of its tracks' pT^2, as in ATLAS; CMS sum
 
 import numpy as np
 
-from tagbed.core.clustering import insert_falling
 from tagbed.core.compile import kernel
+from tagbed.core.ranking import insert_falling
 from tagbed.core.schema.tracking import VERTICES
 from tagbed.core.tables import Array, Row, Table
 from tagbed.detector.card import Beam
 from tagbed.reco import perigee
 from tagbed.reco.annealing import cluster_in_z
 from tagbed.reco.space import set_vertex
-from tagbed.reco.vertex_fit import LOOSE, MEMBER, fit_vertex
+from tagbed.reco.vertex_fit import MEMBER, fit_vertex
 
 _VERTEX = VERTICES.dtype
 
@@ -48,7 +48,7 @@ def _fit(tracks: Array, offsets: Array, order: Array, order_offsets: Array, beam
             while i >= 0:
                 members[count].track, count, i = used[i], count + 1, following[i]
             start = (0.0, 0.0, positions[k])
-            at, covariance, _, _ = fit_vertex(members[:count], own, start, start, LOOSE, _CUTOFF, 4.0)
+            at, covariance, _ = fit_vertex(members[:count], own, start, _CUTOFF, 4.0)
             for member in members[:count]:
                 if member.weight > 0.5:
                     track = own[member.track]

@@ -24,8 +24,8 @@ MEMBER = np.dtype(
     + [("track", "i8")]
 )
 
-# A prior that only keeps the fit finite where tracks are parallel: 100 mm in each direction.
-LOOSE = (1e-4, 1e-4, 1e-4, 0.0, 0.0, 0.0)
+# An inverse covariance that only keeps the fit finite where tracks are parallel: 100 mm about the start.
+_PRIOR = (1e-4, 1e-4, 1e-4, 0.0, 0.0, 0.0)
 
 _COOLING = 0.25
 _RELINEARISE = 0.5  # mm; over it a 1 GeV track leaves its tangent by 0.15 um
@@ -55,29 +55,29 @@ def constraint(member: Row, at: Point) -> tuple[float, Point, Symmetric]:
 
 @step
 def fit_vertex(
-    members: Array, tracks: Array, start: Point, prior_at: Point, prior: Symmetric, cutoff: float, temperature: float
-) -> tuple[Point, Symmetric, float, float]:
+    members: Array, tracks: Array, start: Point, cutoff: float, temperature: float
+) -> tuple[Point, Symmetric, float]:
     """Fit the tracks `members[i].track` from a starting point, and leave each member's weight in it.
 
-    `prior` is an inverse covariance. Returns the position, its covariance, and the sums of w chi2 and of w.
+    Returns the position, its covariance, and the sum of w chi2.
     """
     at, linearised = start, (math.inf, math.inf, math.inf)
-    covariance, chi2, total = LOOSE, 0.0, 0.0
+    covariance, chi2 = _PRIOR, 0.0
     for _ in range(_MAX_ITERATIONS):
         if not (at[0] - linearised[0]) ** 2 + (at[1] - linearised[1]) ** 2 < _RELINEARISE**2:
             linearised = at
             for member in members:
                 set_line(member, perigee.line_near(tracks[member.track], at[0], at[1]))
-        information, gradient, chi2, total = prior, product(prior, minus(prior_at, at)), 0.0, 0.0
+        information, gradient, chi2 = _PRIOR, product(_PRIOR, minus(start, at)), 0.0
         for member in members:
             own, pull, curvature = constraint(member, at)
             w = member.weight = 1.0 / (1.0 + elementary.exp(min(0.5 * (own - cutoff * cutoff) / temperature, 100.0)))
             information, gradient = accumulated(information, w, curvature), along(gradient, pull, w)
-            chi2, total = chi2 + w * own, total + w
+            chi2 += w * own
         covariance = inverse(information)
         shift = product(covariance, gradient)
         at = along(at, shift, 1.0)
         if temperature == 1.0 and dot(shift, shift) < _CONVERGED**2:
             break
         temperature = max(temperature * _COOLING, 1.0)
-    return at, covariance, chi2, total
+    return at, covariance, chi2

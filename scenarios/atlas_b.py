@@ -24,8 +24,8 @@ OTHER_AXES = {
     "pileup_high_pt": Axis("pileup", PILEUP_EDGES, pt_range=(60.0, 300.0)),
 }
 LUMINOSITY = {
-    "tag_and_probe": {"quick": 0.6, "standard": 4.8, "full": 36.1},
-    "likelihood": {"quick": 0.12, "standard": 0.85, "full": 36.1},
+    "tag_and_probe": {"quick": 0.5, "standard": 4.8, "full": 36.1},
+    "likelihood": {"quick": 0.11, "standard": 0.85, "full": 36.1},
 }
 
 

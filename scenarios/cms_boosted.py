@@ -17,7 +17,7 @@ from tagbed.calib.registry import METHODS
 from tagbed.plots import Plot
 from tagbed.result import Result
 from tagbed.study import Samples, Study
-from tagbed.taggers.registry import Tagger
+from tagbed.taggers.registry import AnyTagger
 from tagbed.topology_plots import topology
 
 TAGGER = "csvv2_subjets"  # another tagger of subjets or of fat jets takes the place of CMS's for those jets
@@ -36,12 +36,12 @@ ON_AK4 = {
 Finding = Closure | Plot | tuple[str, float]
 
 
-def tagger_for(study: Study, method: Method) -> Tagger:
+def tagger_for(study: Study, method: Method) -> AnyTagger:
     own, usual = study.find_tagger(), study.find_tagger(method.recipe.tagger)
     return study.find_tagger(own if own.collection == usual.collection else usual, method)
 
 
-def samples(study: Study, recipe: Recipe, tagger: Tagger) -> Samples:
+def samples(study: Study, recipe: Recipe, tagger: AnyTagger) -> Samples:
     """Section 9.1: with the simulation weighted to the pseudo-data's spectrum."""
     pseudo_data, simulation, found = study.samples(recipe, tagger=tagger)
     edges = np.quantile(reweighting.leading_jet_pt(simulation.tables), [0.25, 0.5, 0.75]).tolist()

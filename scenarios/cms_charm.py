@@ -9,7 +9,7 @@ from tagbed.calib.methods import recipes
 from tagbed.calib.registry import METHODS
 from tagbed.result import Result
 from tagbed.study import Study
-from tagbed.taggers.registry import Tagger, target_of
+from tagbed.taggers.registry import AnyTagger, target_of
 from tagbed.topology_plots import topology
 
 TAGGER = "deepcsv"
@@ -17,7 +17,7 @@ CHARM_TAGGER = "charm_m"
 MULTIJET_SHARE = 0.3  # of the negative tag's own luminosity, to keep to the time of one scenario
 
 
-def measurements(study: Study, tagger: Tagger) -> list[Closure]:
+def measurements(study: Study, tagger: AnyTagger) -> list[Closure]:
     multijets = METHODS["negative_tag"].recipe
     samples = study.samples(multijets, MULTIJET_SHARE * multijets.luminosity[study.size], tagger=tagger)
     light = judge(METHODS["negative_tag"], *samples, seed=study.seed)

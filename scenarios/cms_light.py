@@ -8,7 +8,7 @@ from tagbed.calib.method import medium_point
 from tagbed.calib.registry import METHODS
 from tagbed.result import Result
 from tagbed.study import Study
-from tagbed.taggers.registry import Tagger
+from tagbed.taggers.registry import AnyTagger
 from tagbed.topology_plots import topology
 
 TAGGER = "deepcsv"
@@ -16,7 +16,7 @@ CHARM_TAGGERS = ("charm_l", "charm_m", "charm_t")
 METHOD = METHODS["negative_tag"]
 
 
-def negative_tag(study: Study, tagger: str | Tagger | None = None) -> Closure:
+def negative_tag(study: Study, tagger: str | AnyTagger | None = None) -> Closure:
     return judge(METHOD, *study.samples(METHOD.recipe, tagger=tagger), seed=study.seed)
 
 

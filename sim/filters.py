@@ -10,7 +10,7 @@ import numpy as np
 from tagbed.core.compile import inline, kernel, step
 from tagbed.core.kinematics import Momentum, delta_r2, eta, momentum_of, phi, pt
 from tagbed.core.schema.collision import DECAYED, FINAL
-from tagbed.core.species import heavy_flavour
+from tagbed.core.species import HADRON_PT_MIN, heavy_flavour
 from tagbed.core.tables import Array, Row
 from tagbed.sim.record import BEAM, DECAYING, HARD_INCOMING
 
@@ -27,7 +27,6 @@ FILTERS = np.dtype(
 _MUON_PAIR_DISTANCE = 1.6
 # How far beyond the acceptance a quark may be, in eta, whose hadron's muon or jet is inside.
 _QUARK_MARGIN = 0.7
-EXTRA_HADRON_PT_MIN = 5.0  # GeV, as for the hadrons that label jets
 
 
 @inline
@@ -67,7 +66,7 @@ def partons_may_pass(event: Row, filters: Row) -> bool:
             heaviest = max(heaviest, flavour)
         if 4 <= flavour <= 5 and not parton.incoming:
             for_muons += _in_acceptance(filters, p, filters.muon_pt_min, _QUARK_MARGIN)
-            if flavour == filters.extra_quark and _in_acceptance(filters, p, EXTRA_HADRON_PT_MIN, _QUARK_MARGIN):
+            if flavour == filters.extra_quark and _in_acceptance(filters, p, HADRON_PT_MIN, _QUARK_MARGIN):
                 extra += is_extra(event.rows, parton.row, flavour)
     return bool(heaviest >= filters.heavy_flavour and for_muons >= filters.muons and extra >= (filters.extra_quark > 0))
 

@@ -1,22 +1,30 @@
 """Collisions down to stable particles, each a function of its number alone."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from tagbed.core.errors import InputError, choose
 from tagbed.core.random import Role, event_keys, keys_below
 from tagbed.core.schema.collision import EVENTS, PARTICLES, PARTONS
-from tagbed.core.tables import Array, Batch, Table, concatenate, offsets_of, take_events
+from tagbed.core.tables import Array, Batch, Table, offsets_of
 from tagbed.sim.collision import collide
 from tagbed.sim.filters import FILTERS, passing
 from tagbed.sim.hard.decays import decay_resonances
 from tagbed.sim.hard.events import HARD_PROCESSES, hard_events
+from tagbed.sim.hard.trials import first_passing
 from tagbed.sim.jet_filter import has_jets
 from tagbed.sim.model import build_model, inelastic_cross_section
 from tagbed.sim.pdf import density_table
 from tagbed.sim.pythia import pythia_particles
-from tagbed.sim.record import BAD_COLOUR, BAD_KINEMATICS, EVENT, MAX_ROWS, TOO_LARGE, UNKNOWN_PARTICLE, VARIATIONS
+from tagbed.sim.record import (
+    BAD_COLOUR,
+    BAD_KINEMATICS,
+    EVENT,
+    MAX_PARTONS,
+    MAX_ROWS,
+    TOO_LARGE,
+    UNKNOWN_PARTICLE,
+    VARIATIONS,
+)
 from tagbed.sim.settings import GeneratorSettings
 
 PROCESSES = {
@@ -26,7 +34,7 @@ PROCESSES = {
 }
 
 _FAULTS = {
-    TOO_LARGE: f"it has more than {MAX_ROWS} particles",
+    TOO_LARGE: f"it has more than {MAX_ROWS} particles or {MAX_PARTONS} partons",
     BAD_COLOUR: "its colour lines do not each join two partons",
     UNKNOWN_PARTICLE: "it has a particle other than a decayed resonance, light quark, gluon, lepton or photon",
     BAD_KINEMATICS: "it has more energy than generator.sqrt_s allows, or too little for its masses",
@@ -34,9 +42,7 @@ _FAULTS = {
 _VARIATION_COLUMNS = [f"{name}_{way}" for name in VARIATIONS for way in ("up", "down")]
 # Room made for an event's particles. More is found if they need it.
 _ROWS_PER_EVENT = 1600
-# Filters that pass none of this many collisions in a row are refused.
-_MOST_TRIALS = 200_000
-_FILTER_NAMES = "generator.leptons, heavy_flavour, muons, jets and extra_jets"
+_FILTER_NAMES = "generator.leptons, parton_leptons, heavy_flavour, muons, jets and extra_jets"
 
 
 def _filters(settings: GeneratorSettings) -> Array:
@@ -90,31 +96,6 @@ def _minimum_bias(n: int, sqrt_s: float) -> Batch:
     return {"events": Table.per_event(events), "partons": Table(np.zeros(0, PARTONS.dtype), np.zeros(n + 1, np.int64))}
 
 
-def _first_passing(attempt: Callable[[Array], tuple[Batch, Array]], keys: Array) -> Batch:
-    """For each key the first collision below it that passes, with the trials of those before added to its own."""
-    parts, positions = [], []
-    waiting, tried, since_success = np.arange(len(keys)), 0, 0
-    trials = np.zeros(len(keys), np.int64)
-    while len(waiting):
-        # Collisions after an event's first success are wasted, and so is a call for only a few.
-        block = max(min(1 + tried // 4, 256 // len(waiting)), 1)
-        batch, passed = attempt(keys_below(keys[waiting], tried, block))
-        passed = passed.reshape(len(waiting), block)
-        done = passed.any(axis=1)
-        last = np.where(done, passed.argmax(axis=1), block - 1)
-        picked = np.arange(len(waiting)) * block + last
-        trials[waiting] += batch["events"]["trials"].reshape(passed.shape).cumsum(axis=1).ravel()[picked]
-        parts.append(take_events(batch, picked[done]))
-        positions.append(waiting[done])
-        since_success = 0 if done.any() else since_success + passed.size
-        if since_success > _MOST_TRIALS:
-            raise InputError(f"none of {_MOST_TRIALS} collisions passes the generator's filters")
-        waiting, tried = waiting[~done], tried + block
-    batch = take_events(concatenate(parts), np.argsort(np.concatenate(positions)))
-    batch["events"].rows["trials"] = trials
-    return batch
-
-
 def _has_filter(settings: GeneratorSettings) -> bool:
     return bool(settings.leptons or settings.heavy_flavour or settings.muons or settings.filters_jets)
 
@@ -125,7 +106,7 @@ def generate(process: str, numbers: Array, seed: int, role: Role, settings: Gene
     keys = event_keys(seed, role, process, numbers, "generator")
     if process == "dijet_muon":
         process, settings = "dijet", settings.changed({"muons": max(settings.muons, 1)})
-    if process == "minbias" and _has_filter(settings):
+    if process == "minbias" and (_has_filter(settings) or settings.parton_leptons):
         raise InputError(f"{_FILTER_NAMES} apply to a hard process, not to minbias")
 
     def attempt(keys: Array) -> tuple[Batch, Array]:
@@ -136,15 +117,21 @@ def generate(process: str, numbers: Array, seed: int, role: Role, settings: Gene
         batch, passed = _ENGINES[settings.engine](batch, keys_below(keys, 1, 1), settings, power=True)
         return batch, passed & has_jets(batch["particles"], settings) if settings.filters_jets else passed
 
-    batch = _first_passing(attempt, keys) if _has_filter(settings) and len(keys) else attempt(keys_below(keys, 0, 1))[0]
+    if _has_filter(settings) and len(keys):
+        batch = first_passing(attempt, keys, "the generator's filters", at_a_time=256, growth=0.25)
+    else:
+        batch = attempt(keys_below(keys, 0, 1))[0]
     batch["events"].rows["number"] = numbers
     return batch
 
 
-def shower_partons(batch: Batch, seed: int, role: Role, settings: GeneratorSettings) -> Batch:
-    """The same tables for the events of a Les Houches file. Their showers start at each event's own scale."""
-    if _has_filter(settings):
+def shower_partons(batch: Batch, source: str, seed: int, role: Role, settings: GeneratorSettings) -> Batch:
+    """The same tables for the events of a Les Houches file, whose `source` keys their random streams.
+
+    Their showers start at each event's own scale.
+    """
+    if _has_filter(settings) or settings.parton_leptons:
         raise InputError(f"{_FILTER_NAMES} do not apply to an input file")
-    keys = event_keys(seed, role, "partons", batch["events"]["number"], "generator")
+    keys = event_keys(seed, role, source, batch["events"]["number"], "generator")
     batch = decay_resonances(batch, keys_below(keys, 0, 1), settings)
     return _ENGINES[settings.engine](batch, keys_below(keys, 1, 1), settings, power=False)[0]

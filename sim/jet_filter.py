@@ -11,9 +11,9 @@ from tagbed.core.clustering import ANTI_KT, GHOST_SCALE, cluster, put_vector, ve
 from tagbed.core.compile import int64, kernel, step
 from tagbed.core.kinematics import eta, momentum_of, pt, scale
 from tagbed.core.schema.collision import DECAYED, FINAL
-from tagbed.core.species import heavy_flavour, is_neutrino
+from tagbed.core.species import HADRON_PT_MIN, heavy_flavour, is_neutrino
 from tagbed.core.tables import Array, Table
-from tagbed.sim.filters import EXTRA_HADRON_PT_MIN, is_extra, origin
+from tagbed.sim.filters import is_extra, origin
 from tagbed.sim.settings import GeneratorSettings
 
 _EXTRA_JET_PT_MIN = 20.0  # GeV; CMS's ttH search, "Background modelling"
@@ -23,7 +23,7 @@ _EXTRA_JET_PT_MIN = 20.0  # GeV; CMS's ttH search, "Background modelling"
 def _extra_flavour(rows: Array, index: int) -> int:
     """5 or 4 for the first hadron of a heavy quark that the hard process made or radiated, else 0."""
     row = rows[index]
-    if row.status != DECAYED or row.parent < 0 or pt(momentum_of(row)) < EXTRA_HADRON_PT_MIN:
+    if row.status != DECAYED or row.parent < 0 or pt(momentum_of(row)) < HADRON_PT_MIN:
         return 0
     flavour, (hard, through_hadron) = int64(heavy_flavour(row.pdg_id)), origin(rows, index)
     return flavour if flavour and hard and not through_hadron and is_extra(rows, int64(row.parent), flavour) else 0

@@ -15,7 +15,7 @@ from tagbed.sim.shower.trials import COUPLING, VARIED_ABOVE
 from tagbed.sim.tune import Tune
 from tagbed.sim.underlying import MAX_INTERACTIONS, PT_CELLS, RAPIDITY_CELLS, tabulate_scatterings
 
-# Showers and further interactions leave each proton's remnant at least the rest of its momentum.
+# Showers and further interactions leave each proton's remnant at least the rest of its momentum; a toy value.
 _MAX_X = 0.98
 
 

@@ -14,7 +14,7 @@ TAGGING_TABLES = ("jets", "jet_tracks", "jet_vertices")
 
 
 @runtime_checkable
-class Tagger(Protocol):
+class AnyTagger(Protocol):
     @property
     def name(self) -> str: ...
 
@@ -41,5 +41,5 @@ class Tagger(Protocol):
     def score(self, batch: Batch) -> Array:
         """One float32 for each jet."""
 
-    def signed(self, side: Side) -> "Tagger":
+    def signed(self, side: Side) -> "AnyTagger":
         """The same tagger, shown only the tracks and vertices on one side of the primary vertex."""

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from tagbed.core.pileup_jets import passes_jvt
 from tagbed.core.tables import Array, Batch
 
 FLAVOURS = {"b": 5, "c": 4, "light": 0}
@@ -15,7 +16,6 @@ LIGHT_RATES = {"L": 0.1, "M": 0.01, "T": 0.001}  # CMS section 5.1
 LIGHT_PT_MIN = 30.0
 
 _ETA_MAX = {"cms2016": 2.4, "atlas_run2": 2.5}
-_JVT_CUT, _JVT_PT_MAX, _JVT_ETA_MAX = 0.59, 60.0, 2.4  # ATLAS b section 2
 _QUARK_GLUON_ETA_MAX = 2.1  # ATLAS q/g section 4
 
 
@@ -34,8 +34,7 @@ class LabelledJets:
         jets, labels = batch["jets"].rows, batch["jet_labels"].rows
         counted, flavour = (np.abs(jets["eta"]) < _ETA_MAX[detector]) & ~labels["is_pileup"], labels["flavour"]
         if detector == "atlas_run2":
-            tested = (jets["pt"] < _JVT_PT_MAX) & (np.abs(jets["eta"]) < _JVT_ETA_MAX)
-            counted, flavour = counted & (~tested | (jets["jvt"] > _JVT_CUT)), labels["cone_flavour"]
+            counted, flavour = counted & passes_jvt(jets), labels["cone_flavour"]
         return cls(jets, labels, batch["events"]["weight"][batch["jets"].event_index], flavour, counted)
 
     def where(self, mask: Array) -> Self:

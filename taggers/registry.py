@@ -12,9 +12,9 @@ from tagbed.core.errors import InputError, choose
 from tagbed.core.tables import Array, Batch
 from tagbed.taggers.algorithms import DEEPCSV_CLASSES, Jets
 from tagbed.taggers.base import SIDES, TAGGING_TABLES, Side
-from tagbed.taggers.base import Tagger as Tagger
+from tagbed.taggers.base import AnyTagger as AnyTagger
 from tagbed.taggers.model import Model, fingerprint_of, read_description
-from tagbed.taggers.own import Tagger as OwnTagger
+from tagbed.taggers.own import Tagger
 
 MODELS = Path(__file__).with_name("models")
 
@@ -106,7 +106,7 @@ class TrainedTagger:
         return replace(self, name=f"{self.name.removesuffix(f'_{self.side}')}_{side}", side=side)
 
 
-def scores_of(taggers: Sequence[Tagger], tables: Batch) -> dict[str, Array]:
+def scores_of(taggers: Sequence[AnyTagger], tables: Batch) -> dict[str, Array]:
     """The scores of taggers of one collection. Each sees only its tables, and shipped ones share their work."""
     shared = Jets({name: tables[name] for name in TAGGING_TABLES if name in tables}, taggers[0].collection)
     return {
@@ -157,13 +157,13 @@ def _parts(name: str) -> tuple[str, str, Side | None]:
     return choose("tagger", rest.removesuffix(f"_{collection}") if collection else rest, _SCORES), collection, side
 
 
-def _from_file(path: Path, detector: str) -> Tagger:
+def _from_file(path: Path, detector: str) -> AnyTagger:
     """A script that defines `tagger`, a model of `tagbed train`, or an ONNX file with its JSON description."""
     if not path.is_file():
         raise InputError(f"cannot read the tagger {path}: there is no such file")
     if path.suffix.lower() == ".py":
         found = runpy.run_path(str(path)).get("tagger")
-        if not isinstance(found, Tagger):
+        if not isinstance(found, AnyTagger):
             raise InputError(f"{path} must define tagger = tagbed.Tagger(...)")
         return found
     path = path if path.suffix.lower() == ".json" else path.with_suffix(".json")
@@ -174,26 +174,26 @@ def _from_file(path: Path, detector: str) -> Tagger:
             raise InputError(f"{path} was trained for {model.training['detector']}, not for {detector}")
         return tagger_of(model)
     options = {choose(f"key of {path}", key, _OWN_KEYS): value for key, value in description.items()}
-    return OwnTagger(path.with_suffix(".onnx"), options.pop("inputs", ()), **options)
+    return Tagger(path.with_suffix(".onnx"), options.pop("inputs", ()), **options)
 
 
-def find_tagger(tagger: str | PathLike[str] | Tagger, detector: str) -> Tagger:
+def find_tagger(tagger: str | PathLike[str] | AnyTagger, detector: str) -> AnyTagger:
     """A shipped tagger by name, as trained for a shipped card; one from a file; or any tagger, as it is."""
     if isinstance(tagger, str | PathLike):
         if Path(tagger).suffix.lower() in (".json", ".onnx", ".py"):
             return _from_file(Path(tagger), detector)
         return tagger_of(shipped_model(algorithm_of(_parts(str(tagger))[0]), detector), str(tagger))
-    if not isinstance(tagger, Tagger):
+    if not isinstance(tagger, AnyTagger):
         raise InputError("a tagger is a name, a file, or a model wrapped in tagbed.Tagger")
     return tagger
 
 
-def find_taggers(taggers: Iterable[str | Tagger] | None, detector: str, kept: Iterable[str] = ()) -> list[Tagger]:
+def find_taggers(taggers: Iterable[str | AnyTagger] | None, detector: str, kept: Iterable[str] = ()) -> list[AnyTagger]:
     """Those whose scores a sample stores: by default the card's, with those of the further collections `kept`."""
     if taggers is None:
         further = _DEFAULT_FURTHER_TAGGERS[detector]
         taggers = [*_DEFAULT_TAGGERS[detector], *(name for own in further if own in kept for name in further[own])]
-    found: dict[str, Tagger] = {}
+    found: dict[str, AnyTagger] = {}
     for wanted in taggers:
         is_charm = isinstance(wanted, str) and wanted.lower() == "charm"
         for own in (find_tagger(part, detector) for part in (("cvsl", "cvsb") if is_charm else (wanted,))):

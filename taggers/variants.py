@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tagbed.core.errors import InputError, choose
+from tagbed.core.species import MUON
 from tagbed.core.tables import Array, Batch, Table
-from tagbed.detector.secondaries import MUON
 from tagbed.taggers.algorithms import Jets
-from tagbed.taggers.base import TAGGING_TABLES, Side, Tagger
+from tagbed.taggers.base import TAGGING_TABLES, AnyTagger, Side
 from tagbed.taggers.inputs.double_b import double_b_inputs
 from tagbed.taggers.jet_probability import ResolutionFunctions
 from tagbed.taggers.model import Model, fingerprint_of
@@ -19,7 +19,7 @@ from tagbed.taggers.registry import TrainedTagger
 class MuonBlind:
     """A tagger that is shown each muon as an ordinary track (CMS section 8.3)."""
 
-    tagger: Tagger
+    tagger: AnyTagger
     uses_soft_muons: bool = False
 
     @property
@@ -76,11 +76,11 @@ class Input:
         columns = double_b_inputs(batch) if self.collection == "fat_jets" else Jets(batch).combined("ivf")
         return np.ascontiguousarray(columns[choose("input", self.column, columns.names)])
 
-    def signed(self, side: Side) -> Tagger:
+    def signed(self, side: Side) -> AnyTagger:
         raise InputError(f"an input has no {side} version")
 
 
-def recalibrated_jp(jp: Tagger, tracks: Batch) -> Tagger:
+def recalibrated_jp(jp: AnyTagger, tracks: Batch) -> AnyTagger:
     """JP with the resolution functions of these jets' negative tracks, which need no labels. It keeps the cuts."""
     constants = {"significances": ResolutionFunctions.calibrated(tracks).significances}
     model = Model("jp", constants=constants, working_points={"jp": jp.working_points})

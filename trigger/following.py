@@ -15,12 +15,12 @@ from tagbed.core.compile import inline, int64, kernel, step
 from tagbed.core.helix import Path
 from tagbed.core.kinematics import delta_phi
 from tagbed.core.matrix5 import Matrix, Vector, inner, plus, plus_outer, times
+from tagbed.core.species import PION_MASS
 from tagbed.core.tables import Array, Row, Table
 from tagbed.core.units import BENDING
 from tagbed.detector.card import Card
 from tagbed.detector.geometry import PASSIVE, STRIP, thickness_at
 from tagbed.detector.material import ionisation_loss, scattering_variance
-from tagbed.detector.secondaries import PION_MASS
 from tagbed.reco import perigee
 from tagbed.reco.kalman import NODE
 from tagbed.reco.tracks import Candidates

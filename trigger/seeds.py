@@ -16,12 +16,12 @@ import numpy as np
 
 from tagbed.core.compile import inline, kernel, step
 from tagbed.core.kinematics import delta_phi
+from tagbed.core.species import PION_MASS
 from tagbed.core.tables import Array, Row, Table
 from tagbed.core.units import BENDING
 from tagbed.detector.card import Card
 from tagbed.detector.geometry import PIXEL, surfaces_of
 from tagbed.detector.material import scattering_variance
-from tagbed.detector.secondaries import PION_MASS
 from tagbed.trigger.hit_grid import HitGrid, radius_and_z, spans
 
 # Where tracks are looked for: about an azimuth, between two values of cot(theta), and about a point on the beam.

@@ -13,7 +13,7 @@ from tagbed.reco.jet_tracks import jet_tracks
 from tagbed.reco.overlap import nearest_jets
 from tagbed.reco.secondary.in_jets import jet_vertices
 from tagbed.reco.secondary.ivf import FOR_B, inclusive_vertices
-from tagbed.taggers.base import TAGGING_TABLES, UNTAGGABLE, Side, Tagger
+from tagbed.taggers.base import TAGGING_TABLES, UNTAGGABLE, AnyTagger, Side
 from tagbed.taggers.registry import find_tagger
 from tagbed.trigger.calorimeter import JET_RADIUS
 from tagbed.trigger.objects import of_kind
@@ -23,7 +23,7 @@ from tagbed.trigger.tracking import Tracked
 _MATCH = 0.3  # Delta R between an offline jet and its online one
 
 
-def online_tagger(settings: TriggerSettings, card: Card) -> Tagger:
+def online_tagger(settings: TriggerSettings, card: Card) -> AnyTagger:
     if "." in settings.tagger:  # cached events would not notice that the file has changed
         raise InputError(f"trigger.tagger must be a shipped tagger, not the file {settings.tagger}")
     tagger = find_tagger(settings.tagger, card.base)
@@ -55,7 +55,7 @@ class OnlineScore:
         raise InputError(f"the online score has no {side} version: set trigger.tagger to one")
 
 
-def online_scores(tracked: Tracked, tagger: Tagger, card: Card, work: Array) -> Array:
+def online_scores(tracked: Tracked, tagger: AnyTagger, card: Card, work: Array) -> Array:
     """A score for each jet. It needs a primary vertex and, as the paper says of the HLT, two selected tracks."""
     jets, tracks, primaries = tracked.jets, tracked.tracks, tracked.primaries
     jet_of = np.where(primaries["n_tracks"][tracks.event_index] > 0, nearest_jets(tracks, jets, JET_RADIUS), -1)

@@ -156,9 +156,10 @@ def _evaluate(
         for i in range(count):
             p = touched[i]
             gradient[p] += slope * slopes[p]
-            if with_hessian:
-                for j in range(count):
-                    hessian[p, touched[j]] += bend * slopes[p] * slopes[touched[j]] / 2
+            if with_hessian and bend != 0:
+                hessian[p, p] += bend * slopes[p] ** 2 / 2
+                for j in range(i):
+                    hessian[p, touched[j]] += bend * slopes[p] * slopes[touched[j]]
 
     for p in range(size):
         row = parameters[p]

@@ -45,7 +45,7 @@ def _recipe(process: str, prescaled: dict[tuple[int, int], float], standard: flo
     return Recipe(
         {name: settings for name, (settings, _) in slices.items()},
         ("jets", "muons", "fat_jets", "subjets"),
-        {"quick": 1.0, "standard": standard, "full": 20 * standard},
+        {"quick": 0.85, "standard": standard, "full": 20 * standard},
         helpers=("jp", RECALIBRATED_JP),
         prescaled={name: pb for name, (_, pb) in slices.items()},
         tagger="csvv2_subjets",
@@ -104,13 +104,13 @@ class SubjetLifeTime(_OnBoostedJets):
         helpers=("jp", RECALIBRATED_JP, *SUBJET_INPUTS.values()),
     )
 
-    fat_jet_pt, muon_share = 350.0, 0.5
+    fat_jet_pt, muon_pt_fraction = 350.0, 0.5
 
     def muon_jets(self, tables: Batch) -> tuple[Array, Array]:
         rows, muons = _subjet_muons(tables, tables["jets"], self.muon_pt, self.muon_cone)
         fat = tables["fat_jets"].rows[_fat_jet_of(tables, tables["jets"])[rows]]
         kept = (fat["pt"] > self.fat_jet_pt) & (np.abs(fat["eta"]) < FAT_JET_ETA)
-        kept &= muons["pt"] < self.muon_share * fat["pt"]
+        kept &= muons["pt"] < self.muon_pt_fraction * fat["pt"]
         return rows[kept], muons[kept]
 
 
@@ -135,13 +135,13 @@ class DoubleBLifeTime(_OnBoostedJets):
         tagger="double_b",
     )
 
-    muon_share = 0.6
+    muon_pt_fraction = 0.6
     thinning: Callable[[Batch], Array] | None = None  # gives a mask of the jets to keep, on both sides
 
     def muon_jets(self, tables: Batch) -> tuple[Array, Array]:
         jets, (subjets, muons) = tables["jets"], _subjet_muons(tables, tables["subjets"], self.muon_pt, self.muon_cone)
         owner = _fat_jet_of(tables, tables["subjets"])[subjets]
         count, total = np.bincount(owner, minlength=len(jets)), np.bincount(owner, muons["pt"], len(jets))
-        kept = (count == 2) & (total < self.muon_share * jets["pt"]) & (np.abs(jets["eta"]) < FAT_JET_ETA)
+        kept = (count == 2) & (total < self.muon_pt_fraction * jets["pt"]) & (np.abs(jets["eta"]) < FAT_JET_ETA)
         rows = np.flatnonzero(kept & self.thinning(tables) if self.thinning else kept)
         return rows, muons[np.searchsorted(owner, rows)]

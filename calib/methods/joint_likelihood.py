@@ -72,6 +72,15 @@ def _smoothed(events: Array) -> Array:
     return fitted.reshape(events.shape)
 
 
+def _empty_masses_merged(nominal: Array, seen: Array) -> tuple[Array, Array]:
+    """The same likelihood in fewer terms: cells without events enter only through the sum of their expectations."""
+    empty = nominal * (seen == 0)[..., None]
+    return (
+        np.concatenate([nominal - empty, empty.sum(axis=2, keepdims=True)], axis=2),
+        np.concatenate([seen, np.zeros_like(seen[:, :, :1])], axis=2),
+    )
+
+
 class JointLikelihood(CountsProbes):
     name = "joint_likelihood"
     description = "b-jet efficiency and flavour fractions from one fit of dilepton ttbar (ATLAS, 2019)"
@@ -122,7 +131,8 @@ class JointLikelihood(CountsProbes):
         norms = share(data["tags"].sum(axis=(2, 3, 4)), events.sum(axis=(0, 1, 4)), 1.0).ravel()
         upper = np.r_[np.ones(len(steps)), np.full(bins + len(norms) + 1, _MOST_FACTOR)]
         parameters = free_parameters(np.r_[steps, np.ones(bins), np.maximum(norms, 0.01), 1.0], 0.0, upper)
-        fitted = fitted_values(Likelihood.of_products(parameters, _factors(points, bins), nominal, data["tags"]))
+        model = _empty_masses_merged(nominal, data["tags"])
+        fitted = fitted_values(Likelihood.of_products(parameters, _factors(points, bins), *model))
         steps, others, norms = np.split(fitted[:-1], [len(steps), len(steps) + bins])
 
         weights = np.stack([others, np.ones(bins)])

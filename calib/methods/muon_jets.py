@@ -10,9 +10,10 @@ from tagbed.calib import systematics
 from tagbed.calib.axes import Axis
 from tagbed.calib.method import RECALIBRATED_JP, Recipe, Scorer, score_interval, share
 from tagbed.calib.methods import multijets
-from tagbed.calib.selections import JVT_CUT, central_jets, triggered
+from tagbed.calib.selections import central_jets, triggered
 from tagbed.calib.systematics import Source
 from tagbed.core.pairs import distances, pairs
+from tagbed.core.pileup_jets import JVT_CUT
 from tagbed.core.tables import Array, Batch
 
 # For each range of pT-hat: the pb that its prescale leaves, and the share of decays that give its bb events a muon.
@@ -32,7 +33,7 @@ _SLICES = {
 RECIPE = Recipe(
     {name: settings for name, (settings, _) in _SLICES.items()},
     ("jets", "muons"),
-    {"quick": 1.1, "standard": 20.0, "full": 400.0},
+    {"quick": 0.95, "standard": 18.5, "full": 370.0},
     helpers=("jp", "jbp", RECALIBRATED_JP),
     prescaled={name: pb for name, (_, pb) in _SLICES.items()},
     tagger="deepcsv",

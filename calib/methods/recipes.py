@@ -44,7 +44,7 @@ DILEPTON = Recipe(
         "diboson": _TWO,
     },
     TABLES,
-    {"quick": 0.18, "standard": 3.6, "full": 36.1},
+    {"quick": 0.17, "standard": 3.6, "full": 36.1},
     alternatives=_HADRONISATION | _TOP_MASS,
 )
 
@@ -55,7 +55,7 @@ SINGLE_LEPTON = Recipe(
         "w_jets": _ONE | {"generator.pt_hat_min": 250.0},
     },
     TABLES,
-    {"quick": 0.08, "standard": 1.5, "full": 35.9},
+    {"quick": 0.07, "standard": 1.35, "full": 35.9},
     alternatives=_TOP_MASS,
 )
 

@@ -17,9 +17,9 @@ FAT_JETS = Layout(
         Column("soft_drop_mass", "f4", "GeV", "after soft drop with z = 0.1 and beta = 0"),
         *(Column(f"tau_{n}", "f4", "", f"{n}-subjettiness with beta = 1 and minimised axes") for n in (1, 2, 3)),
         *(
-            Column(f"axis{n}_{angle}", "f4", unit, f"of the {rank} of the two axes of tau_2")
+            Column(f"axis{n}_{angle}", "f4", unit, f"{meaning} of the {rank} of the two axes of tau_2")
             for n, rank in ((1, "harder"), (2, "softer"))
-            for angle, unit in (("eta", ""), ("phi", "rad"))
+            for angle, unit, meaning in (("eta", "", "rapidity"), ("phi", "rad", "azimuth"))
         ),
     ),
     like="jets",

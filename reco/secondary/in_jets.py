@@ -160,11 +160,11 @@ def jet_vertices(
     )
 
     place, first = np.full(len(rows) + 1, -1), 0
-    place[order] = table.local_index
+    place[order], track_rows = table.local_index, tracks.rows_of(in_jets["track"], in_jets)
     for name in FINDERS:
         in_jets.rows[f"vertex_{name}"] = -1
     for name, (vertices, vertex_of) in found.items():
-        own = vertex_of[tracks.rows_of(in_jets["track"], in_jets)]
+        own = vertex_of[track_rows]
         in_jets.rows[f"vertex_{name}"] = place[np.where(own < 0, -1, first + vertices.rows_of(own, in_jets))]
         first += len(vertices)
     for column, name in (("n_sv", "ivf"), ("n_sv_avr", "avr")):

@@ -18,6 +18,8 @@ _SEED_IP3D, _SEED_SIGNIFICANCE = 50 * um, 1.2
 _MAX_DISTANCE, _MAX_DISTANCE_SIGNIFICANCE, _MIN_COSINE, _FLIGHT_OVER_DISTANCE = 0.5, 4.5, 0.5, 20.0
 _CUTOFF, _TEMPERATURE = 3.0, 4.0
 _MAX_DELTA_R, _MAX_PRIMARY_SHARE = 0.4, 0.8
+# The share of common tracks and the significance of the distance that make two vertices one (CMS section 4.3).
+_FIRST_MERGING, _SECOND_MERGING = (0.7, 2.0), (0.2, 10.0)
 
 # The least 2D and 3D flight significance after the first fit, and the least 2D significance at the end.
 FOR_B, FOR_CHARM = (2.5, 0.5, 2.0), (1.25, 0.25, 1.5)
@@ -123,7 +125,7 @@ def _fit_clusters(lines: Array, tracks: Array, primary: Row) -> tuple[Array, Arr
 def _drop_duplicates(
     vertices: Array, holds: Array, alive: Array, share: float, significance: float, both: bool
 ) -> None:
-    """Of two vertices that share tracks or (or, with `both`, and) lie close, keep that with more tracks."""
+    """Of two vertices that share tracks or lie close, keep that with more tracks. With `both` they must do both."""
     for i in range(len(vertices)):
         for j in range(i if alive[i] else 0):
             if alive[j] and alive[i]:
@@ -180,12 +182,12 @@ def _ivf(tracks: Array, offsets: Array, primaries: Array, cuts: Array) -> tuple[
                 alive[i] = (
                     vertices[i].flight2d_significance > cuts[k, 0] and vertices[i].flight3d_significance > cuts[k, 1]
                 )
-            _drop_duplicates(vertices, holds, alive, 0.7, 2.0, boolean(False))
+            _drop_duplicates(vertices, holds, alive, *_FIRST_MERGING, boolean(False))
             for i in range(len(vertices)):
                 if alive[i]:
                     _arbitrate(vertices[i], holds[i], members, lines, own, primary)
                     alive[i] = vertices[i].n_tracks >= 2
-            _drop_duplicates(vertices, holds, alive, 0.2, 10.0, boolean(True))
+            _drop_duplicates(vertices, holds, alive, *_SECOND_MERGING, boolean(True))
             for i in range(len(vertices)):
                 if alive[i] and passes_selection(vertices[i], _MAX_PRIMARY_SHARE, cuts[k, 2]) and 2 * n + 2 <= len(own):
                     rows[k, starts[k, event] + n] = vertices[i]

@@ -11,18 +11,17 @@ import numpy as np
 
 from tagbed.core import kinematics
 from tagbed.core.compile import kernel, step
+from tagbed.core.species import K_SHORT_MASS, LAMBDA_MASS, PION_MASS, PROTON_MASS
 from tagbed.core.tables import Array, Row
 from tagbed.core.units import MeV
-from tagbed.detector.secondaries import NUCLEON_MASS, PION_MASS
 from tagbed.reco import space
-from tagbed.reco.secondary.vertex import K_SHORT_MASS, describe, fit_and_describe, momentum_at_vertex
+from tagbed.reco.secondary.vertex import describe, fit_and_describe, momentum_at_vertex
 from tagbed.reco.space import Point
-from tagbed.reco.vertex_fit import LOOSE, MEMBER, constraint, fit_vertex
+from tagbed.reco.vertex_fit import MEMBER, constraint, fit_vertex
 
 _PT_MIN, _MAX_IP2D, _MAX_IPZ, _MIN_SIGNIFICANCE = 0.7, 5.0, 10.0, 2.0
-_MAX_TRACKS = 25  # the most displaced
+_MAX_TRACKS = 25  # those of the highest signed significance
 _PAIR_CHI2, _PAIR_FLIGHT_SIGNIFICANCE, _TRACK_CHI2, _MAX_MASS, _MAX_FLIGHT = 4.5, 2.0, 9.0, 6.0, 150.0
-_LAMBDA_MASS = 1115.7 * MeV
 _K_SHORT_WINDOW, _LAMBDA_WINDOW, _PHOTON_WINDOW, _LAYER_WINDOW = 18 * MeV, 7 * MeV, 40 * MeV, 1.0
 _NO_OUTLIERS = 1e3  # a cutoff that makes the adaptive fit a least-squares one
 
@@ -44,11 +43,11 @@ def _is_background(vertex: Row, pair: Array, tracks: Array, layer_radii: Array) 
     first, second = tracks[pair[fast].track], tracks[pair[slow].track]
     as_photon = kinematics.add(momentum_at_vertex(pair[fast], first, 0.0), momentum_at_vertex(pair[slow], second, 0.0))
     as_lambda = kinematics.add(
-        momentum_at_vertex(pair[fast], first, NUCLEON_MASS), momentum_at_vertex(pair[slow], second, PION_MASS)
+        momentum_at_vertex(pair[fast], first, PROTON_MASS), momentum_at_vertex(pair[slow], second, PION_MASS)
     )
     return first.charge != second.charge and (
         abs(vertex.mass - K_SHORT_MASS) < _K_SHORT_WINDOW
-        or abs(kinematics.mass(as_lambda) - _LAMBDA_MASS) < _LAMBDA_WINDOW
+        or abs(kinematics.mass(as_lambda) - LAMBDA_MASS) < _LAMBDA_WINDOW
         or kinematics.mass(as_photon) < _PHOTON_WINDOW
     )
 
@@ -97,7 +96,7 @@ def single_vertex(
         count, pairs = count + (partners > 0), pairs + partners
     origin = space.position_of(primary)
     while count >= 2:
-        at, covariance, chi2, _ = fit_vertex(members[:count], tracks, origin, origin, LOOSE, _NO_OUTLIERS, 1.0)
+        at, covariance, chi2 = fit_vertex(members[:count], tracks, origin, _NO_OUTLIERS, 1.0)
         describe(vertex, members[:count], tracks, at, covariance, chi2, primary)
         worst, largest = 0, 0.0
         for i in range(count):

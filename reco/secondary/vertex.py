@@ -8,19 +8,18 @@ from tagbed.core import kinematics
 from tagbed.core.compile import inline, step
 from tagbed.core.kinematics import Momentum
 from tagbed.core.schema.tagging import JET_VERTICES, SECONDARY_VERTICES
+from tagbed.core.species import K_SHORT_MASS, PION_MASS
 from tagbed.core.tables import Array, Row
 from tagbed.core.units import MeV, cm
-from tagbed.detector.secondaries import PION_MASS
 from tagbed.reco import space
 from tagbed.reco.space import Point, Symmetric
-from tagbed.reco.vertex_fit import LOOSE, fit_vertex
+from tagbed.reco.vertex_fit import fit_vertex
 
 VERTEX = np.dtype(
     [*{c.name: c.dtype for c in (*SECONDARY_VERTICES.columns, *JET_VERTICES.columns)}.items(), ("n_primary", "i2")],
     align=True,
 )
 
-K_SHORT_MASS = 497.6 * MeV
 _K_SHORT_WINDOW, _MAX_MASS, _FLIGHT2D = 50 * MeV, 6.5, (0.01 * cm, 2.5 * cm)
 
 # So hot that the first step is a least-squares fit, wherever it starts.
@@ -60,7 +59,7 @@ def describe(
 def fit_and_describe(
     vertex: Row, members: Array, tracks: Array, start: Point, cutoff: float, temperature: float, primary: Row
 ) -> None:
-    at, covariance, chi2, _ = fit_vertex(members, tracks, start, start, LOOSE, cutoff, temperature)
+    at, covariance, chi2 = fit_vertex(members, tracks, start, cutoff, temperature)
     describe(vertex, members, tracks, at, covariance, chi2, primary)
 
 

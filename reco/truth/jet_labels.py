@@ -6,9 +6,10 @@ from tagbed.core import kinematics
 from tagbed.core.compile import kernel
 from tagbed.core.schema.collision import DECAYED, FINAL
 from tagbed.core.schema.objects import JET_LABELS
+from tagbed.core.species import HADRON_PT_MIN
 from tagbed.core.tables import Array, Table
 from tagbed.reco.overlap import nearest_within
-from tagbed.reco.truth.jets import HADRON_PT_MIN, add_ghost, labelling_flavours
+from tagbed.reco.truth.jets import add_ghost, labelling_flavours
 
 MATCHED_PT_MIN = 8.0  # GeV, of a particle jet that marks a jet as not from pileup
 _MATCH, _CONE, _PARTON_CONE = 0.25, 0.3, 0.4

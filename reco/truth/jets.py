@@ -7,11 +7,10 @@ from tagbed.core.clustering import ANTI_KT, GHOST_SCALE, cluster, put_vector, ve
 from tagbed.core.compile import inline, int64, kernel
 from tagbed.core.schema.collision import DECAYED, FINAL
 from tagbed.core.schema.objects import TRUTH_JETS
-from tagbed.core.species import heavy_flavour, is_neutrino
+from tagbed.core.species import HADRON_PT_MIN, heavy_flavour, is_neutrino
 from tagbed.core.tables import Array, Row, Table
 
 RADIUS, PT_MIN = 0.4, 20.0
-HADRON_PT_MIN = 5.0  # GeV; ATLAS's threshold for labelling hadrons
 
 _TRUTH_JET = TRUTH_JETS.dtype
 

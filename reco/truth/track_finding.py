@@ -14,13 +14,13 @@ from tagbed.core import elementary
 from tagbed.core.compile import inline, int64, kernel, step
 from tagbed.core.random import normal, stream, subkey, uniform
 from tagbed.core.scratch import LANES, get, get5, put, put5
+from tagbed.core.species import PION_MASS
 from tagbed.core.tables import Array, Batch, Row
 from tagbed.detector.card import MAX_SURFACES, Card
 from tagbed.detector.conditions import Conditions
 from tagbed.detector.geometry import PIXEL, surfaces_of
 from tagbed.detector.material import scattering_variance
 from tagbed.detector.pixel_grid import Grid, nearest_hit, pixel_grid
-from tagbed.detector.secondaries import PION_MASS
 from tagbed.reco.kalman import NODE
 from tagbed.reco.tracks import Candidates
 

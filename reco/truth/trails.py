@@ -11,7 +11,7 @@ from tagbed.core import helix
 from tagbed.core.compile import inline, int64, kernel, step
 from tagbed.core.helix import Path
 from tagbed.core.tables import Array, Batch, Row, Table
-from tagbed.detector.card import Card
+from tagbed.detector.card import TRACKABLE, Card
 from tagbed.detector.geometry import surfaces_of, thickness_at
 from tagbed.reco import perigee
 from tagbed.reco.kalman import NODE
@@ -72,7 +72,7 @@ def _trails(
     for event in range(len(offsets) - 1):
         for trajectory in trajectories[offsets[event] : offsets[event + 1]]:
             path, pt = path_at_production(trajectory, tracker.field)
-            if pt < 0.9 * tracker.pt_min or trajectory.n_crossings < tracker.min_hits:
+            if pt < TRACKABLE * tracker.pt_min or trajectory.n_crossings < tracker.min_hits:
                 continue
             first = crossing_offsets[event] + trajectory.first_crossing
             length = _trail(nodes[n_nodes:], path, crossings[first : first + trajectory.n_crossings], surfaces)

@@ -5,8 +5,9 @@ stand, and the others are scaled to fill the rest, so unlisted modes are shared 
 each with the stated fraction. In a V-A decay the first product is the one paired with the parent.
 
 Most hadronic b decays are not measured one by one. They are written at quark level: `[d anti-u 2.0]` is a pair that
-breaks into hadrons with the flavour rules of a string, one more than a Poisson number of this mean. Those means are
-tuned to the charged multiplicity of Pythia 8's b-hadron decays.
+breaks into hadrons with the flavour rules of a string, one more than a Poisson number of this mean, or two more
+if the pair is the whole channel. Those means are tuned to the charged multiplicity of Pythia 8's b-hadron
+decays.
 """
 
 _LIGHT = {

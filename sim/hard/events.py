@@ -1,19 +1,21 @@
 """Hard events, each a function of its key alone."""
 
 from functools import lru_cache
+from threading import Lock
 
 import numpy as np
 
 from tagbed.core.errors import InputError, choose
 from tagbed.core.random import keys_below
 from tagbed.core.schema.collision import EVENTS, OUTGOING
-from tagbed.core.tables import Array, Batch, Table, concatenate, take_events
+from tagbed.core.tables import Array, Batch, Table
 from tagbed.sim.hard.decays import decay_legs, uniform_of
 from tagbed.sim.hard.processes import CATALOGUE
 from tagbed.sim.hard.reaction import Reaction
 from tagbed.sim.hard.record import partons_of, templates
 from tagbed.sim.hard.sampler import Sampler
 from tagbed.sim.hard.settings import HardSettings
+from tagbed.sim.hard.trials import first_passing, in_order
 from tagbed.sim.hard.variations import variations
 
 HARD_PROCESSES = {name: process.description for name, process in CATALOGUE.items()}
@@ -21,8 +23,7 @@ HARD_PROCESSES = {name: process.description for name, process in CATALOGUE.items
 # The streams below the key of one collision.
 _REACTION, _SCATTER, _RECORD, _DECAYS = range(4)
 
-# A lepton filter that passes none of this many collisions in a row is refused.
-_MOST_TRIALS = 200_000
+_LOCK = Lock()  # workers start together, and each would integrate the process again
 
 
 class _Source:
@@ -61,14 +62,16 @@ def _sources(process: str, settings: HardSettings) -> list[_Source]:
             raise InputError(f"{process} takes {key} = {' or '.join(allowed)}, not {getattr(settings, key)}")
     sources = [_Source(reaction, k_factor, settings) for reaction, k_factor in entry.reactions(settings)]
     if not any(source.sampler.rate > 0.0 for source in sources):
-        raise InputError(f"{process} has no cross section with this pT range, energy and decays = {settings.decays!r}")
+        chosen = f"decays = {settings.decays!r}" + ", bottom_pairs = true" * settings.bottom_pairs
+        raise InputError(f"{process} has no cross section with this pT range, energy and {chosen}")
     return [source for source in sources if source.sampler.rate > 0.0]
 
 
 def _prepared(process: str, settings: HardSettings) -> list[_Source]:
     """The process integrated, once for all settings that agree in their hard part."""
     own = HardSettings.model_construct(**{name: getattr(settings, name) for name in HardSettings.model_fields})
-    return _sources(choose("process", process, CATALOGUE), own)
+    with _LOCK:
+        return _sources(choose("process", process, CATALOGUE), own)
 
 
 def cross_section(process: str, settings: HardSettings) -> float:
@@ -77,17 +80,12 @@ def cross_section(process: str, settings: HardSettings) -> float:
     return sum(source.sampler.integral for source in _prepared(process, unbiased))
 
 
-def _in_order(parts: list[Batch], positions: list[Array]) -> Batch:
-    """One batch, in which the events of each part have the given positions."""
-    return parts[0] if len(parts) == 1 else take_events(concatenate(parts), np.argsort(np.concatenate(positions)))
-
-
 def _collide(sources: list[_Source], keys: Array) -> Batch:
     cumulative = np.cumsum([source.sampler.rate for source in sources])
     picked = np.searchsorted(cumulative, uniform_of(keys, _REACTION) * cumulative[-1])
     positions = [np.flatnonzero(picked == index) for index in range(len(sources))]
     parts = [source.collide(keys[own], cumulative[-1]) for source, own in zip(sources, positions, strict=True)]
-    return _in_order(parts, positions)
+    return in_order(parts, positions)
 
 
 def _has_leptons(partons: Table, settings: HardSettings) -> Array:
@@ -105,19 +103,9 @@ def hard_events(process: str, keys: Array, settings: HardSettings) -> Batch:
     sources = _prepared(process, settings)
     if settings.parton_leptons == 0 or len(keys) == 0:
         return _collide(sources, keys_below(keys, 0, 1))
-    parts, positions = [], []
-    waiting, first_trial, since_success = np.arange(len(keys)), 0, 0
-    while len(waiting):
-        trials = max(min(first_trial + 1, 2048 // len(waiting)), 1)
-        batch = _collide(sources, keys_below(keys[waiting], first_trial, trials))
-        passed = _has_leptons(batch["partons"], settings).reshape(len(waiting), trials)
-        done = passed.any(axis=1)
-        trial = passed[done].argmax(axis=1)
-        parts.append(take_events(batch, np.flatnonzero(done) * trials + trial))
-        parts[-1]["events"].rows["trials"] = first_trial + trial + 1
-        positions.append(waiting[done])
-        since_success = 0 if done.any() else since_success + passed.size
-        if since_success > _MOST_TRIALS:
-            raise InputError(f"none of {_MOST_TRIALS} {process} collisions passes the filter of parton_leptons")
-        waiting, first_trial = waiting[~done], first_trial + trials
-    return _in_order(parts, positions)
+
+    def attempt(keys: Array) -> tuple[Batch, Array]:
+        batch = _collide(sources, keys)
+        return batch, _has_leptons(batch["partons"], settings)
+
+    return first_passing(attempt, keys, f"the filter of parton_leptons in {process}", at_a_time=2048, growth=1.0)

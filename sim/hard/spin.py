@@ -9,6 +9,7 @@ import math
 from tagbed.core.compile import inline, step
 from tagbed.core.kinematics import Momentum, add, dot, momentum_of, scale, subtract
 from tagbed.core.tables import Array
+from tagbed.sim.geometry import spatial_part
 
 UNPOLARISED = 0.0, 0.0, 0.0, 0.0
 
@@ -22,7 +23,7 @@ def projection(analyser: Momentum, top: Momentum, top_mass: float, lepton: Momen
 @step
 def _direction(p: Momentum, frame: Momentum) -> Momentum:
     """The unit vector along p in the rest frame of `frame`."""
-    across = subtract(p, scale(frame, dot(p, frame) / dot(frame, frame)))
+    across = spatial_part(p, frame)
     return scale(across, 1.0 / math.sqrt(-dot(across, across)))
 
 

@@ -20,7 +20,7 @@ from tagbed.sim.pdf import locate, xf, xf_at
 from tagbed.sim.record import GLUON, INITIAL_STATE, ISR, add_parton, connect, insert, record
 from tagbed.sim.shower.trials import CA, CF, NEVER, TR, accept, level_of, next_trial, refresh
 
-# A c or b quark that is still there at t = _THRESHOLD m^2 is made to come from a gluon.
+# A c or b quark that is still there at t = _THRESHOLD m^2 is made to come from a gluon; a toy value.
 _THRESHOLD = 1.6
 _FORCED_TRIES = 40
 # The ratio of densities in a flavour-changing step may exceed that at the daughter's x and the last scale by this.

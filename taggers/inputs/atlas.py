@@ -7,8 +7,8 @@ paper gives no cuts, grades or bins, so those here are toy values.
 
 import numpy as np
 
+from tagbed.core.species import PION_MASS
 from tagbed.core.tables import Array, Batch
-from tagbed.detector.secondaries import PION_MASS
 from tagbed.taggers.inputs.columns import Columns, jet_of, vertices_ahead
 
 _PT_MIN, _MAX_IP2D, _MAX_IPZ, _LEAST_SILICON_HITS = 1.0, 1.0, 1.5, 7

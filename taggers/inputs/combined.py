@@ -11,11 +11,11 @@ import numpy as np
 from tagbed.core import kinematics
 from tagbed.core.compile import inline, kernel, step
 from tagbed.core.kinematics import Momentum
+from tagbed.core.schema.objects import JETS
+from tagbed.core.species import ELECTRON, K_SHORT_MASS, MUON, PION_MASS
 from tagbed.core.tables import Array, Batch, Row
 from tagbed.core.units import MeV
-from tagbed.detector.secondaries import ELECTRON, MUON, PION_MASS
 from tagbed.reco import space
-from tagbed.reco.secondary.vertex import K_SHORT_MASS
 from tagbed.reco.space import Point
 from tagbed.taggers.inputs.columns import Columns, jet_of, numbered, offsets_by_jet, vertices_ahead
 
@@ -216,5 +216,6 @@ def combined_inputs(batch: Batch, finder: str, cone: float) -> Columns:
     """With the vertices of one finder, and the tracks within `cone` of the axis."""
     columns, rows = Columns.missing(len(batch["jets"]), _INPUTS)
     offsets, (vertices, jet) = offsets_by_jet(jet_of(batch, "jet_tracks"), batch), vertices_ahead(batch, finder)
-    _fill(rows, batch["jets"].rows, batch["jet_tracks"].rows, offsets, vertices, offsets_by_jet(jet, batch), cone)
+    jets = batch["jets"].as_dtype(JETS.dtype)  # one row type, so that all collections share the kernel
+    _fill(rows, jets.rows, batch["jet_tracks"].rows, offsets, vertices, offsets_by_jet(jet, batch), cone)
     return Columns(COMBINED_INPUTS, columns.values)

@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from tagbed.core import kinematics
-from tagbed.core.clustering import insert_falling
 from tagbed.core.compile import inline, kernel, step
+from tagbed.core.ranking import insert_falling
 from tagbed.core.tables import Array, Batch, Row
 from tagbed.reco import space
 from tagbed.reco.jet_tracks import passes_selection

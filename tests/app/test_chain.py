@@ -1,5 +1,6 @@
 """The whole chain through the public functions."""
 
+import gzip
 import json
 
 import awkward as ak
@@ -70,6 +71,17 @@ def test_pythias_files_give_fastjets_truth_jets_and_tagged_jets(reference, versi
 def test_madgraphs_file_is_showered_into_four_b_jets_or_so(reference):
     events = tagbed.simulate(input=reference / "tth_madgraph.lhe.gz", events=40, pileup=0)
     assert 2.2 < ak.mean(ak.sum(events.truth_jets.flavour == 5, axis=1)) < 4
+
+
+def test_two_les_houches_files_share_no_decays(reference, tmp_path):
+    text = gzip.decompress((reference / "tth_madgraph.lhe.gz").read_bytes()).decode()
+    head, first, second, *rest = text.split("<event")
+    multiplicities = []
+    for name, start in (("a.lhe", [first, second]), ("b.lhe", [second, first])):
+        (tmp_path / name).write_text("<event".join([head, *start, *rest]))
+        events = tagbed.simulate(input=tmp_path / name, events=12, pileup=0, keep=["particles"], taggers=[])
+        multiplicities.append(ak.num(events.particles)[2:])
+    assert ak.sum(multiplicities[0] == multiplicities[1]) < 3  # of ten equal hard collisions
 
 
 def test_an_untaggable_jet_scores_below_all_others():

@@ -78,6 +78,10 @@ def test_a_fixed_point_weight_by_hand(file):
     assert efficiency == pytest.approx(np.exp(-0.5 / 1.2), abs=0.035)
     weights = ScaleFactors.load(file, "toy", ["b"]).fixed_point(jets, "M", "up").per_event
     assert weights == pytest.approx([factor * (1 - factor * efficiency) / (1 - efficiency), 1, 1])
+    named = ScaleFactors.load(file, "toy", ["b"]).fixed_point(jets, "M", "up", correction="iterative_fit")
+    assert named.per_event == pytest.approx(weights)
+    with pytest.raises(InputError, match="toy_kin"):
+        ScaleFactors.load(file, "toy", ["b"]).fixed_point(jets, "M", correction="kin")
     with pytest.raises(InputError, match="toy_comb lacks a flavour"):
         ScaleFactors.load(file, "toy").fixed_point(ak.Array([[jet | {"toy": 0.9, "flavour": 4}]]), "M")
     with pytest.raises(InputError, match="NaN"):

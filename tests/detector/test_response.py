@@ -37,6 +37,24 @@ def test_material_widens_soft_tracks_as_its_root_and_makes_secondaries():
     assert made[0] == 0 < made[1]
 
 
+def test_better_hits_narrow_stiff_tracks():
+    """Without material and the alignment's weak mode, nothing but the hits' errors is left."""
+    ideal = {"conditions.material": 0.0, "detector.tracker.weak_mode": 0.0}
+    widths = [
+        d0_width(tagbed.simulate("ttbar", 100, pileup=0, keep=["tracks"], taggers=[], settings=settings), 2, 1000)
+        for settings in (ideal | {"conditions.hit_resolution": 0.5}, ideal)
+    ]
+    assert widths[0] / widths[1] == pytest.approx(0.5, abs=0.1)
+
+
+def test_the_tracking_threshold_does_not_move_the_calorimeter():
+    cells = [
+        tagbed.simulate("ttbar", 5, keep=["hits"], taggers=[], settings={"detector.tracker.pt_min": pt}).cells.energy
+        for pt in (0.5, 3.0)
+    ]
+    assert ak.array_equal(*cells)
+
+
 @pytest.mark.parametrize("worse", [{"hit_resolution": 3.0}, {"misalignment": 0.03}])
 def test_worse_hits_widen_stiff_tracks(worse):
     assert d0_width(events(**worse), 8, 1000) > 1.5 * d0_width(events(), 8, 1000)

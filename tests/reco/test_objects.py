@@ -58,6 +58,17 @@ def test_isolated_leptons_come_from_w_bosons(events):
         assert ak.count(tracks.pt) > 30 and ak.mean(abs(tracks.true_pdg_id) == code) > 0.9
 
 
+def test_displaced_tracks_count_against_a_leptons_isolation(events):
+    muon, track = ak.unzip(ak.cartesian([events.muons, events.tracks], nested=True))
+    near = (np.hypot(muon.eta - track.eta, abs(abs(muon.phi - track.phi) - np.pi) - np.pi) < 0.25) & (track.pt < 10)
+    near = near & (ak.local_index(track) != muon.track) & (track.n_pixel_hits > 1) & (track.n_strip_hits > 5)
+    displaced = near & (track.vertex < 0) & (abs(track.d0) < 1) & (abs(track.z0 - events.vertices.z[:, 0]) < 2)
+    least = ak.sum(track.pt[displaced | (near & (track.vertex == 0))], axis=2)
+    chosen = ak.any(displaced, axis=2)
+    # Particle flow leaves a few tracks' energy to the calorimeter.
+    assert ak.sum(chosen) > 30 and ak.mean((events.muons.isolation * events.muons.pt > 0.99 * least)[chosen]) > 0.9
+
+
 def test_the_missing_momentum_follows_the_neutrinos(events):
     final = events.particles[events.particles.status == 1]
     neutrinos = ak.sum(
