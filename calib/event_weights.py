@@ -52,7 +52,7 @@ class ScaleFactors:
 
     def _evaluate(self, name: str, *inputs: Any) -> Array:
         name = f"{self.tagger}_{name}"
-        if name not in self.corrections:
+        if name not in list(self.corrections):  # its own `in` raises IndexError for a missing name
             raise unknown("correction", name, self.corrections)
         try:
             return np.asarray(self.corrections[name].evaluate(*inputs))
