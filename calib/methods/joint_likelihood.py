@@ -1,7 +1,9 @@
 """The dilepton likelihood with fitted flavour fractions (the idea of ATLAS, EPJC 79 (2019) 970).
 
 Each of an event's two leading jets is paired with a lepton. Top decay limits the mass m of a b jet's pair, and not
-that of another. With a jet's pT bin k and its interval s between the working points, the expected events are
+that of another. The event must have a third jet: without one, a leading jet that is no b jet is mostly a b quark's own
+radiation, which respects that limit. With a jet's pT bin k and its interval s between the working points, the
+expected events are
 
     N(k_1, k_2) sum over flavours of  MC(f_1, f_2, m_1, m_2, k_1, k_2) prod_i lambda(f_i, k_i) P(s_i | f_i, k_i),
 
@@ -15,6 +17,7 @@ from functools import cache, partial
 import numpy as np
 
 from tagbed.calib import systematics
+from tagbed.calib.axes import Axis
 from tagbed.calib.fit.likelihood import Likelihood, free_parameters
 from tagbed.calib.fit.minimise import fitted_values
 from tagbed.calib.histograms import Counts, Entries
@@ -32,14 +35,15 @@ from tagbed.calib.method import (
 from tagbed.calib.methods import atlas, recipes
 from tagbed.calib.methods.likelihood import top_like
 from tagbed.calib.samples import BOTTOM, Simulation
+from tagbed.calib.selections import central_jets, count_in_events
 from tagbed.calib.systematics import Inputs
 from tagbed.core.tables import Array, Batch
 
 _MASS_EDGES = (50.0, 140.0, 175.0)  # GeV; a b jet's pair ends at 153
 _N_MASS, _MOST_FACTOR = len(_MASS_EDGES) + 1, 20.0
-# The axes of [f_1, f_2, k_1, k_2, m_1, m_2] that each margin sums over. They leave each jet's flavour, bin and mass;
-# and the two jets' flavours, their bins and their masses.
-_MARGINS, _SWEEPS = ((1, 3, 5), (0, 2, 4), (2, 3, 4, 5), (0, 1, 2, 3), (0, 1, 4, 5)), 8
+# The pairs of the axes [f_1, f_2, k_1, k_2, m_1, m_2] that stay correlated: those of one jet, and the jets' like ones.
+_PAIRS, _SWEEPS = ((0, 4), (1, 5), (0, 2), (1, 3), (2, 4), (3, 5), (0, 1), (4, 5), (2, 3)), 6
+_SUMMED = tuple(tuple(axis for axis in range(6) if axis not in pair) for pair in _PAIRS)
 _IS_B = np.array([[1.0, 1.0, 0.0], [0.0, 0.0, 1.0]])
 
 
@@ -61,14 +65,14 @@ def _factors(points: int, bins: int) -> Array:
 
 
 def _smoothed(events: Array) -> Array:
-    """[f_1, f_2, k_1, k_2, masses], by proportional fitting to the margins that hold the physics.
+    """[f_1, f_2, k_1, k_2, masses], by proportional fitting to the margins of `_PAIRS`.
 
     Noise in a template makes the fit take too little of it, which would bias the b fraction upward.
     """
     counts = np.maximum(events, 0.0).reshape(*events.shape[:-1], _N_MASS, _N_MASS)
     fitted = np.ones(counts.shape)
-    for summed in _MARGINS * _SWEEPS:
-        fitted *= share(counts.sum(axis=summed, keepdims=True), fitted.sum(axis=summed, keepdims=True))
+    for summed, margin in [(summed, counts.sum(axis=summed, keepdims=True)) for summed in _SUMMED] * _SWEEPS:
+        fitted *= share(margin, fitted.sum(axis=summed, keepdims=True))
     return fitted.reshape(events.shape)
 
 
@@ -84,7 +88,7 @@ def _empty_masses_merged(nominal: Array, seen: Array) -> tuple[Array, Array]:
 class JointLikelihood(CountsProbes):
     name = "joint_likelihood"
     description = "b-jet efficiency and flavour fractions from one fit of dilepton ttbar (ATLAS, 2019)"
-    axis = atlas.PT_BINS
+    axis = Axis("pt", atlas.PT_BINS.edges[1:])  # below 30 GeV too few of the leading jets are b jets
     sources = (
         *(source for source in atlas.SOURCES if source.name != atlas.FALSE_LEPTONS),
         systematics.Absent(atlas.FALSE_LEPTONS),
@@ -100,7 +104,8 @@ class JointLikelihood(CountsProbes):
     def _histograms(self, tagger: Scorer, tables: Batch) -> dict[str, Entries]:
         events = top_like(atlas.dileptons(tables)).with_jets(2, atlas.threshold(self.axis), or_more=True)
         bins = self.axis.of_jets(tables)
-        events = events.where(events.opposite_sign & (bins[events.jets] >= 0).all(axis=1))
+        third_jet = count_in_events(tables["jets"], central_jets(tables["jets"]))[events.index] > 2
+        events = events.where(events.opposite_sign & third_jet & (bins[events.jets] >= 0).all(axis=1))
         straight, crossed = ((events.jet_vectors + events.lepton_vectors[:, order]).mass for order in ([0, 1], [1, 0]))
         nearer = np.sum(straight**2, axis=1, keepdims=True) < np.sum(crossed**2, axis=1, keepdims=True)
         masses = np.searchsorted(_MASS_EDGES, np.where(nearer, straight, crossed)) @ [_N_MASS, 1]
