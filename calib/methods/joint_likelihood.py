@@ -8,7 +8,7 @@ expected events are
     N(k_1, k_2) sum over flavours of  MC(f_1, f_2, m_1, m_2, k_1, k_2) prod_i lambda(f_i, k_i) P(s_i | f_i, k_i),
 
 where lambda is 1 for b jets. Events without a b jet are mostly no top quarks, and have one more factor. It, N, lambda
-and P(s | b, k) are fitted. The assumptions: the simulation knows each flavour's distribution of m, and given their
+and P(s | b, k) are fitted, and so is the other jets' chance to pass the loosest point. The assumptions: the simulation knows each flavour's distribution of m, and given their
 flavours and bins the jets are tagged independently.
 """
 
@@ -52,14 +52,17 @@ def _factors(points: int, bins: int) -> Array:
     """For `Likelihood.of_products`, as [k_1, k_2, masses, s_1, s_2, flavours, factor].
 
     The parameters are, for each bin, a b jet's chance to pass each point given that it passed the one before; then
-    lambda for each bin; then N; then the factor on the events without a b jet.
+    another jet's to pass the first; then lambda for each bin; then N; then the factor on the events without a b jet.
     """
-    k, s, is_b, step = np.indices((bins, points + 1, 2, points))
-    of_b = np.where(step <= s, 2 * (k * points + step) + (step == s), -1)
-    jet = np.where(is_b, of_b, np.where(step == 0, 2 * (bins * points + k), -1))
+    k, s, is_b, step = np.indices((bins, points + 1, 2, max(points, 2)))
+    of_b = np.where((step <= s) & (step < points), 2 * (k * points + step) + (step == s), -1)
+    of_other = np.select(
+        [step == 0, step == 1], [2 * (bins * points + k) + (s == 0), 2 * (bins * (points + 1) + k)], -1
+    )
+    jet = np.where(is_b, of_b, of_other)
     k_1, k_2, s_1, s_2, f_1, f_2 = np.indices((bins, bins, points + 1, points + 1, 2, 2))
-    norm = 2 * (bins * (points + 1) + k_1 * bins + k_2)
-    no_b = np.where(f_1 + f_2 == 0, 2 * bins * (points + 1 + bins), -1)
+    norm = 2 * (bins * (points + 2) + k_1 * bins + k_2)
+    no_b = np.where(f_1 + f_2 == 0, 2 * bins * (points + 2 + bins), -1)
     factors = np.concatenate([jet[k_1, s_1, f_1], jet[k_2, s_2, f_2], norm[..., None], no_b[..., None]], axis=-1)
     return factors.reshape(bins, bins, 1, points + 1, points + 1, 4, -1)
 
@@ -126,7 +129,8 @@ class JointLikelihood(CountsProbes):
             np.minimum(share(tagged_non_b(jets, inputs), jets[:BOTTOM].sum(axis=(0, 1))), 1.0)
         )
         points, bins = mistag.shape
-        chance = np.stack([in_intervals(mistag.T), np.ones((bins, points + 1))], axis=-1)  # 1 where a factor is fitted
+        chance = np.ones((bins, points + 1, 2))  # 1 where a factor is fitted
+        chance[:, 1:, 0] = in_intervals(share(mistag, mistag[0]).T)[:, 1:]
         events = np.tensordot(np.kron(_IS_B, _IS_B), mc["flavours"].sum(axis=0), 1).reshape(2, 2, bins, bins, -1)
         events = _smoothed(events)
         nominal = np.einsum("fgklm,ksf,ltg->klmstfg", events, chance, chance).reshape(*data["tags"].shape, 4)
@@ -134,11 +138,12 @@ class JointLikelihood(CountsProbes):
         passed = np.vstack([jets[BOTTOM].sum(axis=0), tagged(jets[BOTTOM])])
         steps = share(passed[1:], passed[:-1], 0.5).clip(0.05, 0.95).T.ravel()
         norms = share(data["tags"].sum(axis=(2, 3, 4)), events.sum(axis=(0, 1, 4)), 1.0).ravel()
-        upper = np.r_[np.ones(len(steps)), np.full(bins + len(norms) + 1, _MOST_FACTOR)]
-        parameters = free_parameters(np.r_[steps, np.ones(bins), np.maximum(norms, 0.01), 1.0], 0.0, upper)
+        chances, factors = np.r_[steps, mistag[0].clip(0.01, 0.99)], np.r_[np.ones(bins), np.maximum(norms, 0.01), 1.0]
+        upper = np.r_[np.ones(len(chances)), np.full(len(factors), _MOST_FACTOR)]
+        parameters = free_parameters(np.r_[chances, factors], 0.0, upper)
         model = _empty_masses_merged(nominal, data["tags"])
         fitted = fitted_values(Likelihood.of_products(parameters, _factors(points, bins), *model))
-        steps, others, norms = np.split(fitted[:-1], [len(steps), len(steps) + bins])
+        steps, _, others, norms = np.split(fitted[:-1], len(steps) + bins * np.arange(3))
 
         weights = np.stack([others, np.ones(bins)])
         pairs = np.einsum("fgklm,fk,gl,kl->fgkl", events, weights, weights, norms.reshape(bins, bins))
