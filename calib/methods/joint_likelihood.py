@@ -8,8 +8,8 @@ expected events are
     N(k_1, k_2) sum over flavours of  MC(f_1, f_2, m_1, m_2, k_1, k_2) prod_i lambda(f_i, k_i) P(s_i | f_i, k_i),
 
 where lambda is 1 for b jets. Events without a b jet are mostly no top quarks, and have one more factor. It, N, lambda
-and P(s | b, k) are fitted, and so is the other jets' chance to pass the loosest point. The assumptions: the simulation knows each flavour's distribution of m, and given their
-flavours and bins the jets are tagged independently.
+and P(s | b, k) are fitted, and so is the other jets' chance to pass the loosest point. The assumptions: the simulation
+knows each flavour's distribution of m, and given their flavours and bins the jets are tagged independently.
 """
 
 from functools import cache, partial
