@@ -1,8 +1,8 @@
 """The dilepton likelihood with fitted flavour fractions (the idea of ATLAS, EPJC 79 (2019) 970).
 
 Each of an event's two leading jets is paired with a lepton. Top decay limits the mass m of a b jet's pair, and not
-that of another. The event must have a third jet: without one, a leading jet that is no b jet is mostly a b quark's own
-radiation, which respects that limit. With a jet's pT bin k and its interval s between the working points, the
+that of another. A b quark's own radiation respects that limit too; it matters less in events with a third jet, which
+are therefore the only ones taken. With a jet's pT bin k and its interval s between the working points, the
 expected events are
 
     N(k_1, k_2) sum over flavours of  MC(f_1, f_2, m_1, m_2, k_1, k_2) prod_i lambda(f_i, k_i) P(s_i | f_i, k_i),

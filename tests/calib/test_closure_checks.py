@@ -11,6 +11,8 @@ from tagbed.calib.registry import METHODS
 from tagbed.calib.samples import BOTTOM
 
 SMALL = {"luminosity": 0.2}
+# For what must be seen. A severe distortion is expected at 7 errors here, and in SMALL at 4, too near the limit of 3.5.
+LARGER = {"luminosity": 0.7}
 STANDARD = {"size": "standard"}
 CASES = [
     pytest.param("tag_and_probe", SMALL, id="tag_and_probe-small"),
@@ -61,11 +63,11 @@ class TestOnSimulation:
     @pytest.mark.parametrize("distortion", ["none", "detector", "realistic", "severe"])
     def test_full_chain(self, method, size, distortion, request):
         expect_known(request, method, distortion)
-        testing.check_full_chain(method, distortion, **size)
+        testing.check_full_chain(method, distortion, **(LARGER if size is SMALL and distortion == "severe" else size))
 
     def test_can_fail(self, method, size, request):
         expect_known(request, method, "can_fail")
-        testing.check_can_fail(method, **({"luminosity": 0.7} if size is SMALL else size))
+        testing.check_can_fail(method, **(LARGER if size is SMALL else size))
 
 
 # The costliest samples and fits are left to `make validate`, to keep `make test` short.
