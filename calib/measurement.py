@@ -223,9 +223,10 @@ class Setup:
 
         has_errors = np.isfinite(np.diag(of_data + of_mc)).reshape(value.shape)
         solved = np.where(np.isfinite(value) & has_errors, "ok", method.failure(mc))
-        status = np.where(self._enough(counts), solved, "too_few_events")
+        efficiency_mc = efficiency_by_label(method, mc, method.flavour)  # a rejection is infinite if no jet passes
+        status = np.where(self._enough(counts) & ~np.isinf(efficiency_mc), solved, "too_few_events")
         blank = np.where(status == "ok", 1.0, np.nan)
-        value, efficiency_mc = value * blank, efficiency_by_label(method, mc, method.flavour) * blank
+        value, efficiency_mc = value * blank, efficiency_mc * blank
 
         def shift(variation: Variation) -> Array:
             if variation.attributes:

@@ -24,8 +24,8 @@ OTHER_AXES = {
     "pileup_high_pt": Axis("pileup", PILEUP_EDGES, pt_range=(60.0, 300.0)),
 }
 LUMINOSITY = {
-    "tag_and_probe": {"quick": 0.5, "standard": 4.8, "full": 36.1},
-    "likelihood": {"quick": 0.11, "standard": 0.85, "full": 36.1},
+    "tag_and_probe": {"quick": 0.6, "standard": 4.8, "full": 36.1},
+    "likelihood": {"quick": 0.12, "standard": 0.85, "full": 36.1},
 }
 
 
@@ -45,6 +45,8 @@ def run(study: Study) -> Result:
     for method in (METHODS[name] for name in LUMINOSITY):
         _, simulation, tagger = single_cut = samples(study, method)
         by_pt.append(judge(method, *single_cut, seed=study.seed))
+        if study.size == "quick" and method.name == "likelihood":
+            continue  # so few events make its fits slow, and its cross-checks mere noise
         variants = [(against(method, axis, f"{method.name}_{name}"), single_cut) for name, axis in OTHER_AXES.items()]
         if tagger.name == TAGGER:
             variants.append((method, samples(study, method, f"{TAGGER}_flat")))

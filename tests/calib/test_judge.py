@@ -70,6 +70,15 @@ def test_thin_bins_give_no_number(toy):
     assert closure.closes
 
 
+def test_an_infinite_rejection_in_the_simulation_gives_no_number(toy):
+    class NothingPasses(TagAndProbe):
+        def efficiency(self, labelled, flavour):
+            return super().efficiency(labelled, flavour) * np.array([1.0, 1.0, np.inf])[:, None]
+
+    status = judge(NothingPasses(), *toy.samples(1000)).measurement.status
+    assert status[:, -1].tolist() == ["ok", "ok", "too_few_events"]
+
+
 def test_nothing_measured_is_not_closure(toy):
     closure = judge(METHOD, *toy.samples(3))
     assert np.all(closure.measurement.status == "too_few_events")
