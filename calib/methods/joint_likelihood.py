@@ -91,7 +91,7 @@ def _empty_masses_merged(nominal: Array, seen: Array) -> tuple[Array, Array]:
 class JointLikelihood(CountsProbes):
     name = "joint_likelihood"
     description = "b-jet efficiency and flavour fractions from one fit of dilepton ttbar (ATLAS, 2019)"
-    axis = Axis("pt", atlas.PT_BINS.edges[1:])  # below 30 GeV too few of the leading jets are b jets
+    axis = Axis("pt", atlas.PT_BINS.edges[1:])  # few b jets below 30 GeV are among the leading two
     sources = (
         *(source for source in atlas.SOURCES if source.name != atlas.FALSE_LEPTONS),
         systematics.Absent(atlas.FALSE_LEPTONS),
