@@ -47,7 +47,7 @@ def _cells(part: Discriminated, k: Balance) -> tuple[Array, ...]:
 
 
 def _theory(part: Discriminated, process: str) -> dict[str, tuple[Array, Array]]:
-    """Balance on each event. The hard scales change only shapes, since the cross section has its own parameter."""
+    """Factors on each event. The hard scales change only shapes, since the cross section has its own parameter."""
     if process not in TOP_PAIRS:
         return {}
     factors, weight = part.selected.factors, part.selected.weight
