@@ -1,13 +1,12 @@
 """The plots of the quark/gluon matrix method, after figures 2 and 3 of ATLAS's paper."""
 
-from itertools import pairwise
 from typing import cast
 
 import numpy as np
 
 from tagbed import plots
 from tagbed.calib.by_label import labelled_scores
-from tagbed.calib.histograms import Counts, quantiles, without_labels
+from tagbed.calib.histograms import Counted, Counts, Histograms, quantiles, replicate, without_labels
 from tagbed.calib.labels import class_of
 from tagbed.calib.measurement import Setup
 from tagbed.calib.method import Scorer, changed
@@ -18,6 +17,7 @@ from tagbed.core.tables import Array
 from tagbed.plots import COLOURS, LABELS, Plot
 
 _BINS = 10
+_REPLICAS = 200
 
 
 @plots.style()
@@ -52,24 +52,27 @@ def extracted(method: MatrixMethod, pseudo_data: PseudoData, simulation: Simulat
         own = method.by_label(counts)[class_of(method.flavour), FORWARD]
         return np.asarray(np.nanmean(own / own.sum(axis=0), axis=1))
 
-    def solved(counts: Counts, weights_from: str | None = "quark") -> Array:
+    def solved(seen: Counts, weights_from: str | None = "quark") -> Array:
         variant = cast(MatrixMethod, changed(method, weights_from=weights_from))
-        return np.asarray(
-            np.nanmean(variant.extracted(without_labels(counts), mc)[0][int(method.flavour == "quark")], axis=1)
-        )
+        return np.asarray(np.nanmean(variant.extracted(seen, mc)[0][int(method.flavour == "quark")], axis=1))
+
+    seen = Histograms.fill(setup.selection(pseudo_data.data.tables))
+    once, simulated = np.ones(len(seen.events)), without_labels(mc)
+    error = replicate(solved, Counted(seen, once, once), _REPLICAS, np.random.default_rng(0)).diagonal() ** 0.5
 
     plot, axes = plots.new(
         plots.file_name("extracted", tagger.name, method.flavour),
         f"The {method.flavour} jets' scores as the matrix method extracts them, and by label. The bins hold equal "
-        "numbers of all jets, and the pT bins are averaged.",
+        "numbers of all jets, and the pT bins are averaged. The errors are those of the pseudo-data alone.",
         xlabel=plots.literal(f"{tagger.name} score"),
         ylabel=f"Fraction of {method.flavour} jets",
     )
     axes.stairs(by_label(mc), edges, baseline=None, color=COLOURS["light"], linewidth=2.5, label="Simulation, truth")
-    axes.stairs(solved(mc), edges, baseline=None, color="black", label="Simulation, extracted")
-    axes.stairs(solved(mc, None), edges, baseline=None, color="grey", linestyle=":", label="Without reweighting")
+    axes.stairs(solved(simulated), edges, baseline=None, color="black", label="Simulation, extracted")
+    axes.stairs(solved(simulated, None), edges, baseline=None, color="grey", linestyle=":", label="Without reweighting")
     axes.stairs(by_label(data), edges, baseline=None, color=COLOURS["b"], linewidth=2.5, label="Pseudo-data, truth")
-    axes.plot([(low + high) / 2 for low, high in pairwise(edges)], solved(data), "ko", label="Pseudo-data, extracted")
+    centres = 0.5 * (edges[1:] + edges[:-1])
+    axes.errorbar(centres, solved(seen.counts(once)), error, fmt="ko", label="Pseudo-data, extracted")
     axes.set_ylim(top=1.45 * axes.get_ylim()[1])
     axes.legend(ncols=2, fontsize="x-small", loc="upper center")
     return plot

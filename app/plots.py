@@ -56,6 +56,11 @@ class Plot:
         if not re.fullmatch(r"\w[\w.-]*", self.name):
             raise InputError(f"a plot's name is its file's name, of letters, digits and _.-, not {self.name!r}")
 
+    @property
+    def wide(self) -> bool:
+        """Whether its text needs more than one column of a report."""
+        return self.figure.get_figwidth() > 1.25 * _SIZES["figure.figsize"][0]
+
     def png(self) -> bytes:
         buffer = io.BytesIO()
         with style():
@@ -113,8 +118,7 @@ def scale_factor(closure: Closure, working_point: str) -> Plot:
     plot, axes = new(
         file_name("scale_factor", measurement.method, measurement.tagger, working_point, *flavour),
         f"Scale factor at working point {working_point}."
-        + closure.judged
-        * " The method sees no labels; the truth counts the same jets by label, so they differ by less than the errors."
+        + closure.judged * " The truth counts the same jets by label, and so shares their fluctuations."
         + ("" if measurement.ok[point].all() else " Empty bins were not measured."),
         xlabel=LABELS[measurement.axis.variable],
         ylabel=f"{measurement.flavour}-jet scale factor",

@@ -9,7 +9,9 @@ import jinja2
 
 from tagbed.calib.axes import VARIABLES
 from tagbed.calib.judge import MAX_PULL, MIN_P_VALUE
+from tagbed.calib.labels import REJECTED
 from tagbed.core.settings import flatten
+from tagbed.plots import Plot
 
 
 def _number(value: float | None, form: str = ".3f") -> str:
@@ -23,9 +25,9 @@ def render(
     results: Mapping[str, Any],
     description: str,
     verdicts: Sequence[tuple[str, str]],
-    plots: Sequence[tuple[str, bytes]],
+    plots: Sequence[tuple[Plot, bytes]],
 ) -> str:
-    """The page, from the contents of results.json and each plot's caption and PNG."""
+    """The page, from the contents of results.json and each plot with its PNG."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -38,8 +40,9 @@ def render(
         results,
         description=description,
         verdicts=verdicts,
-        plots=[(caption, b64encode(image).decode()) for caption, image in plots],
+        plots=[(plot, b64encode(image).decode()) for plot, image in plots],
         variables=VARIABLES,
+        rejected=REJECTED,
         max_pull=MAX_PULL,
         min_p_value=MIN_P_VALUE,
     )

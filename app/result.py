@@ -176,7 +176,7 @@ class Result:
         folder = Path(out)
         check_output(folder, force)
         contents, images = self.to_dict(), {plot.name: plot.png() for plot in self.plots}
-        page = render(contents, self.description, self.verdicts(), [(p.caption, images[p.name]) for p in self.plots])
+        page = render(contents, self.description, self.verdicts(), [(own, images[own.name]) for own in self.plots])
         files = {f"{name}.png": image for name, image in images.items()}
         files |= {f"{name}.json": json.dumps(_plain(own)).encode() for name, own in self.documents.items()}
         corrections = [*export.corrections([closure.measurement for closure in self.closures]), *self.corrections]
@@ -207,7 +207,10 @@ def _verdict(closure: Closure) -> tuple[str, str]:
     if not closure.judged:
         return "fair", f"{subject} is measured. The data have no labels, so there is no truth to compare with."
     if closure.closes:
-        return "good", f"{subject} closes: it finds the true scale factor."
+        errors = closure.difference_error[:, -1][closure.measurement.ok[:, -1]]
+        best, worst = (f"{error:.3f}" if error < 0.1 else f"{error:.2f}" for error in (errors.min(), errors.max()))
+        reach = best if best == worst else f"{best} to {worst}"
+        return "good", f"{subject} closes: it agrees with the truth, at a precision of {reach}."
     if closure.covered:
         return "fair", f"{subject} does not close, but its systematic error covers the bias."
     return "bad", f"{subject} does not close, and its errors do not cover the bias."

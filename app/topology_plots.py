@@ -69,6 +69,6 @@ def topology(
         lower.errorbar(centres, share(counts, below, np.nan), share(error, below), fmt="ko", markersize=3)
         lower.axhline(1.0, color="grey", linestyle=":")
         lower.set(xlabel=label, ylabel="Ratio", ylim=(0.5, 1.5))
-    figure.axes[0].legend(ncols=4, fontsize="x-small", loc="upper center", columnspacing=0.8, handletextpad=0.3)
+    figure.axes[0].legend(ncols=4, fontsize="small", loc="upper center", columnspacing=0.8, handletextpad=0.3)
     caption = f"The jets of {method.name} ({name.replace('_', ' ')}). The simulation is normalised to the pseudo-data."
     return Plot(f"topology_{name}", f"{caption} End bins include what lies beyond.", figure)
