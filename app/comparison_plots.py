@@ -32,7 +32,6 @@ def side_by_side(closures: Sequence[Closure]) -> Plot:
     axes.errorbar(value, y, xerr=stat, fmt="ko", elinewidth=3, label="Measured")
     axes.axvline(1.0, color="grey", linestyle=":")
     axes.set_yticks(y, [plots.literal(own.measurement.method) for own in closures], fontsize="x-small")
-    axes.tick_params("y", which="minor", length=0)
     if np.isfinite(value).any():  # a huge systematic error may leave the frame
         low, high = np.nanmin([value - 3 * stat, truth]), np.nanmax([value + 3 * stat, truth])
         axes.set_xlim(min(low, 0.98), max(high, 1.02))
@@ -91,7 +90,6 @@ def robustness(flavour: str, factors: Mapping[str, Mapping[str, float]]) -> Plot
         axes.plot([row[name] for row in factors.values()], y, marker, label=plots.literal(name))
     axes.axvline(1.0, color="grey", linestyle=":")
     axes.set_yticks(range(len(factors)), list(factors), fontsize="xx-small")
-    axes.tick_params("y", which="minor", length=0)
     axes.set_ylim(len(factors) - 0.4, -2.2)
     axes.legend(ncols=2, loc="upper center", fontsize="xx-small")
     return plot

@@ -23,6 +23,7 @@ from tagbed.taggers.performance import LIGHT_RATES, LabelledJets, cuts_for, effi
 from tagbed.taggers.registry import AnyTagger, find_tagger, shipped_points, target_of
 
 _SMALL = ("events", "crossing", "jets", "jet_labels", "scores")
+_OF_FAT_JETS = {"fat_jet_scores", "subjet_scores"}
 _READ = {table_name(collection, name) for collection in ("jets", "fat_jets", "subjets") for name in _SMALL}
 
 
@@ -51,17 +52,23 @@ def _read(path: Path, tagger: str | AnyTagger | None) -> _File:
 
 def _small_jets(files: Sequence[_File], card: str) -> Iterator[Plot | tuple[str, float]]:
     columns = [file.batch["scores"].columns if "scores" in file.batch else () for file in files]
-    if not columns[0] or len(set(columns)) > 1:
-        raise InputError("the files must hold the scores of the same taggers, and of at least one")
+    if not any(columns):
+        raise InputError(
+            "the files hold no scores of small jets. Fat jets are evaluated from a file of "
+            f"{' or '.join(SIGNALS)} together with one of dijet, each with jets of {' or '.join(PT_RANGES)}"
+        )
+    if len(set(columns)) > 1:
+        raise InputError("the files must hold the scores of the same taggers")
     batch = concatenate({name: file.batch[name] for name in _SMALL} for file in files)
     jets = LabelledJets.of(batch, card)
     pileup = batch["crossing"]["mean_pileup"][batch["jets"].event_index]
-    by_target: dict[tuple[str, ...], dict[str, Array]] = {}
+    rivals: dict[tuple[str, str], dict[str, Array]] = {}
     for name in columns[0]:
         score, (signal, *backgrounds) = batch["scores"][name], target_of(name)
         if not all(jets.having(kind).any() for kind in (signal, backgrounds[0])):
             continue
-        by_target.setdefault((signal, *backgrounds), {})[name] = score
+        for background in (kind for kind in backgrounds if jets.having(kind).any()):
+            rivals.setdefault((signal, background), {})[name] = score
         mask = jets.having(backgrounds[0])
         points = files[0].points.get(name) or shipped_points(name, card, files[0].description["taggers"].get(name))
         points = points or cuts_for(score[mask], jets.weight[mask], LIGHT_RATES)
@@ -75,14 +82,14 @@ def _small_jets(files: Sequence[_File], card: str) -> Iterator[Plot | tuple[str,
             for kind in (signal, *backgrounds):
                 rate = efficiency(score[jets.having(kind)] > cut, jets.weight[jets.having(kind)])
                 yield from ((f"{name}_{point}_{kind}", rate.value), (f"{name}_{point}_{kind}_error", rate.error))
-    if not by_target:
+    if not rivals:
         raise InputError("the sample lacks the jets of one flavour or another that every tagger is judged on")
-    for (signal, *backgrounds), own in by_target.items():
-        yield drawn.roc(f"roc_{signal}_{backgrounds[0]}", own, jets, signal, backgrounds)
+    for (signal, background), own in rivals.items():
+        yield drawn.roc(f"roc_{signal}_{background}", own, jets, signal, [background])
 
 
 def _boosted(files: Sequence[_File], card: str) -> Iterator[Plot]:
-    having = {file.description["source"]: file.batch for file in files if "subjet_scores" in file.batch}
+    having = {own.description["source"]: own.batch for own in files if own.batch.keys() & _OF_FAT_JETS}
     for process in SIGNALS.keys() & having.keys() if "dijet" in having else ():
         for label, pt in PT_RANGES.items():
             for background, curves in compared(process, having[process], having["dijet"], card, pt).items():

@@ -23,6 +23,7 @@ _LEAST_JETS = 20  # a bin with fewer is left out
 
 def _draw_curve(axes: Axes, curve: Curve, colour: str, style: str = "-", label: str | None = None) -> None:
     shown = curve.background > 0
+    shown[0] = False  # the lowest cut passes the untaggable jets too, and no cut lies between it and the next
     efficiency, rate, error = (values[shown] for values in curve)
     axes.plot(efficiency, rate, style, color=colour, linewidth=1.8, label=label)
     axes.fill_between(efficiency, rate - error, rate + error, color=colour, alpha=0.15, linewidth=0)
@@ -41,7 +42,10 @@ def roc(name: str, scores: Mapping[str, Array], jets: LabelledJets, signal: str,
     styles = [
         Line2D([], [], color="k", ls=ls, label=f"{kind} jets") for kind, ls in zip(present, ("-", "--"), strict=False)
     ]
-    axes.legend(handles=[*axes.get_legend_handles_labels()[0], *styles], loc="upper left", fontsize="xx-small", ncols=2)
+    handles = [*axes.get_legend_handles_labels()[0], *(styles if len(present) > 1 else ())]
+    plot.figure.legend(handles=handles, loc="outside lower center", fontsize="x-small", ncols=3)
+    if len(present) == 1:
+        axes.set_ylabel(f"Mistag rate of {present[0]} jets")
     axes.set(yscale="log", xlim=(0.0, 1.0), ylim=(2e-4, 1.0))
     axes.grid()
     return plot
@@ -102,11 +106,13 @@ def efficiencies(
                 rate, error = binned_efficiency(score[own] > cut, jets.weight[own], values[own], edges)[:, filled]
                 centres, marker = (0.5 * (edges[1:] + edges[:-1]))[filled], _MARKERS[k % len(_MARKERS)]
                 axes.errorbar(centres, rate, error, fmt=marker, markersize=4, color=f"C{k}", label=literal(point))
-            axes.set_xscale("log" if variable == "pt" else "linear")
         row[0].set_ylabel(f"{kind}-jet rate")
         row[0].set(**({"yscale": "log", "ylim": (2e-4, 1.0)} if kind == "light" else {"ylim": (0.0, 1.05)}))
     for axes, variable in zip(panels[-1], variables, strict=True):
         axes.set_xlabel(LABELS[variable])
+        if variable == "pt":
+            highest = axes.get_xlim()[1]
+            plots.log_ticks(axes, [tick for tick in (20, 50, 100, 200, 500, 1000, 2000) if tick <= max(highest, 50)])
     figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside upper right", ncols=len(cuts))
     panels[0, 0].set_title(literal(name), loc="left", fontsize="small", fontweight="bold")
     caption = f"The share of jets that {name} tags at each working point, with errors for weighted jets."

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import matplotlib
+import matplotlib.style
 import mplhep
 import numpy as np
 from matplotlib.axes import Axes
@@ -31,10 +31,12 @@ COLOURS = {"b": "#e42536", "c": "#f89c20", "light": "#5790fc"}
 
 LABELS = {"pt": r"Jet $p_T$ [GeV]", "abseta": r"Jet $|\eta|$", "pileup": "Mean pileup"}
 
-_SIZES: dict[Any, Any] = {
+_LOOK: dict[Any, Any] = {
     "figure.figsize": (7.0, 5.6),
     "font.size": 16,
     "axes.linewidth": 1.2,
+    "axes.prop_cycle": matplotlib.style.library["petroff10"]["axes.prop_cycle"],
+    **{f"{axis}tick.minor.visible": False for axis in "xy"},  # ticks take most of a plot's time
     **{f"{axis}tick.{kind}.size": size for axis in "xy" for kind, size in (("major", 8), ("minor", 4))},
 }
 
@@ -42,7 +44,7 @@ _SIZES: dict[Any, Any] = {
 @contextmanager
 def style() -> Iterator[None]:
     """The look of all plots. It is in force while a scenario runs."""
-    with matplotlib.rc_context(mplhep.style.ROOT | _SIZES):
+    with matplotlib.rc_context(mplhep.style.ROOT | _LOOK):
         yield
 
 
@@ -59,7 +61,7 @@ class Plot:
     @property
     def wide(self) -> bool:
         """Whether its text needs more than one column of a report."""
-        return self.figure.get_figwidth() > 1.25 * _SIZES["figure.figsize"][0]
+        return self.figure.get_figwidth() > 1.25 * _LOOK["figure.figsize"][0]
 
     def png(self) -> bytes:
         buffer = io.BytesIO()
@@ -182,7 +184,6 @@ def reweighting(name: str, caption: str, xlabel: str, before: Comparison, after:
         label += f", p = {own.p_value:.2g}"
         axes.errorbar(np.flatnonzero(filled), ratio, error, fmt="o", color="black", mfc=face, label=label)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.tick_params("x", which="minor", length=0)
     axes.legend()
     return plot
 

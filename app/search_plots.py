@@ -70,7 +70,6 @@ def limits(fits: Mapping[str, Fit]) -> Plot:
         axes.vlines(expected[2], y - 0.35, y + 0.35, "black", "dashed", label="Median" * first)
         axes.plot(observed, y, "ko", label="Observed" * first)
     axes.set_yticks(range(len(rows)), list(rows), fontsize="small")
-    axes.tick_params("y", which="minor", length=0)
     axes.set(xlim=(0, None), ylim=(len(rows) - 0.4, -1.7))
     axes.legend(ncols=2, fontsize="x-small", loc="upper center")
     return plot
@@ -91,7 +90,6 @@ def impacts(fit: Fit) -> Plot:
     pulls, errors = np.array([fit.pulls[name] for name in names]).T
     axes.errorbar(pulls, names, xerr=errors, fmt="ko", markersize=4, label="Pull")
     axes.tick_params("y", labelsize="x-small")
-    axes.tick_params("y", which="minor", length=0)
     axes.set(xlim=(-2.5, 2.5), ylim=(len(names) - 0.4, -2.2))
     axes.legend(ncols=3, fontsize="x-small", loc="upper center")
     return plot

@@ -107,7 +107,6 @@ def _overview(checks: Mapping[str, list[Check]]) -> plots.Plot:
         axes.scatter(ratio, height, 12, facecolors=np.where(error > 0.05, "none", _OURS), edgecolors=_OURS)
     axes.set(xlim=(0.55, 1.45), ylim=(len(checks) - 0.4, -0.6))
     axes.set_yticks(range(len(checks)), list(checks), fontsize="small")
-    axes.tick_params(axis="y", which="minor", length=0)
     return plot
 
 

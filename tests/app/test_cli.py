@@ -60,3 +60,13 @@ def test_bad_input_gets_one_line_and_leaves_nothing(run, tmp_path, arguments, ca
     status, _, error = run(f"simulate {arguments} --out a.h5")
     assert status == 2 and cause in error and len(error.splitlines()) == 1
     assert not list(tmp_path.iterdir())
+
+
+def test_fat_jets_are_evaluated_without_any_score_of_small_jets(run, tmp_path):
+    options = "--events 60 --pileup 0 --taggers double_b,csvv2_subjets"
+    assert run(f"simulate --process graviton_hh {options} --set generator.graviton_mass=1000 --out hh.h5")[0] == 0
+    assert run(f"simulate --process dijet {options} --set generator.pt_hat_min=350 --out qcd.h5")[0] == 0
+    curves = tagbed.evaluate(["hh.h5", "qcd.h5"]).plot("graviton_hh_multijet_300").axes[0].get_legend_handles_labels()
+    assert sorted(curves[1]) == ["Double-b", "Subjets"]
+    status, _, error = run("evaluate hh.h5")
+    assert status == 2 and "dijet" in error
