@@ -140,10 +140,9 @@ class _Entry:
 
     def read_scores(self, block: range, taggers: Sequence[AnyTagger]) -> Table:
         """The taggers' scores for a filled block, computed if they are not stored."""
-        tables = {tagger.name: self._stored_scores(block, tagger) for tagger in taggers}
-        tables |= self._new_scores(block, [tagger for tagger in taggers if tables[tagger.name] is None])
-        found = {name: table for name, table in tables.items() if table is not None}
-        columns = {name: table[table.columns[0]] for name, table in found.items()}
+        found = {own.name: table for own in taggers if (table := self._stored_scores(block, own)) is not None}
+        found |= self._new_scores(block, [own for own in taggers if own.name not in found])
+        columns = {own.name: found[own.name][found[own.name].columns[0]] for own in taggers}
         return Table.from_columns(columns, found[taggers[0].name].offsets)
 
     def _scores_path(self, block: range, tagger: AnyTagger) -> Path:

@@ -8,6 +8,7 @@ import numpy as np
 import vector
 
 from tagbed.core.errors import InputError
+from tagbed.core.pairs import distances, pairs
 from tagbed.core.pileup_jets import passes_jvt
 from tagbed.core.tables import Array, Batch, Table, offsets_of
 
@@ -124,3 +125,18 @@ class Events:
     def each_jet(self, values: Array) -> Array:
         """A value of each event, repeated for each of its jets."""
         return np.broadcast_to(values[:, np.newaxis], self.jets.shape)
+
+
+def jet_muons(tables: Batch, pt_min: float = 5.0, cone: float = 0.4) -> tuple[Array, Array]:
+    """The rows of the jets that have a non-isolated muon above this pT within the cone, and the hardest such muon."""
+    jets, muons = tables["jets"], tables["muons"].where(~tables["muons"]["isolated"] & (tables["muons"]["pt"] > pt_min))
+    jet, muon = pairs(jets, muons)
+    near = distances(jets.rows[jet], muons.rows[muon]) < cone
+    rows, first = np.unique(jet[near], return_index=True)
+    return rows, muons.rows[muon[near][first]]
+
+
+def pt_rel(jets: Table, rows: Array, muons: Array) -> Array:
+    """The muon's momentum across the axis of its jet, which includes it."""
+    axis, muon = four_vectors(jets.rows[rows]).to_Vector3D(), four_vectors(muons).to_Vector3D()
+    return np.asarray(muon.cross(axis).mag / axis.mag)

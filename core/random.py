@@ -155,3 +155,12 @@ def poisson(rng: Stream, mean: float) -> int:
         count += 1
         term *= mean / count
     return count
+
+
+@kernel
+def uniforms_below(keys: Array, index: int) -> Array:
+    """One uniform number below each key."""
+    numbers = np.empty(len(keys))
+    for i in range(len(keys)):
+        numbers[i] = to_uniform(subkey(keys[i], index))
+    return numbers

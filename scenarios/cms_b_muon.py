@@ -12,10 +12,11 @@ from tagbed.calib.combination import combine, event_overlap
 from tagbed.calib.judge import judge
 from tagbed.calib.measurement import Setup
 from tagbed.calib.method import changed, medium, medium_point
-from tagbed.calib.methods import multijets, muon_jets
+from tagbed.calib.methods import muon_jets
 from tagbed.calib.methods.system8 import System8
 from tagbed.calib.registry import METHODS
 from tagbed.calib.samples import Simulation
+from tagbed.calib.selections import jet_muons
 from tagbed.core.tables import Array
 from tagbed.result import Result
 from tagbed.study import Samples, Study
@@ -26,7 +27,7 @@ NAMES = ("ptrel", "lifetime", "system8")
 
 
 def b_jets(sample: Simulation, with_muon: bool) -> Array:
-    has_muon = np.isin(np.arange(len(sample.tables["jets"])), multijets.jet_muons(sample.tables)[0])
+    has_muon = np.isin(np.arange(len(sample.tables["jets"])), jet_muons(sample.tables)[0])
     return np.asarray(labelled_jets(sample, "b") & (has_muon == with_muon))
 
 

@@ -31,7 +31,7 @@ from tagbed.sim.record import (
     add_particle,
     add_parton,
     connect,
-    record,
+    give_row,
 )
 from tagbed.sim.shower.evolution import shower
 
@@ -117,7 +117,7 @@ def _load(event: Row, model: Row, hard: Array, mother: int) -> None:
             p = (energy, 0.0, 0.0, (1 - 2 * k) * energy)
             parton = event.partons[add_parton(event, int64(hard[k].pdg_id), p, 0.0, int64(-1), system)]
             parton.incoming, parton.source = True, k
-            record(event, parton, HARD_INCOMING)
+            give_row(event, parton, HARD_INCOMING)
             if not energy < model.beam_energy:
                 event.error = BAD_KINEMATICS
             if not _is_light_parton(parton.pdg_id):
@@ -137,9 +137,9 @@ def _load(event: Row, model: Row, hard: Array, mother: int) -> None:
     for i in range(first, event.n_partons):
         parton = event.partons[i]
         if hard[parton.source].status == RESONANCE:
-            record(event, parton, HARD_RESONANCE)
+            give_row(event, parton, HARD_RESONANCE)
         elif _is_light_parton(parton.pdg_id):
-            record(event, parton, HARD_OUTGOING)
+            give_row(event, parton, HARD_OUTGOING)
         elif not (11 <= abs(parton.pdg_id) <= 16 or parton.pdg_id == 22):
             event.error = UNKNOWN_PARTICLE
 
@@ -171,7 +171,7 @@ def shower_hard_system(event: Row, model: Row, densities: Array, rng: Stream, ha
                 break
             parton = event.partons[mother]
             if parton.source >= 0 and hard[parton.source].status == RESONANCE:
-                record(event, parton, DECAYING)
+                give_row(event, parton, DECAYING)
                 parton.active = False
                 break
     for i in range(event.n_partons):

@@ -20,7 +20,7 @@ from tagbed.core.tables import Array
 COEFFICIENTS = Path(__file__).with_name("pdf_coefficients.json")
 
 # The table's last axis. The s, c and b densities equal those of their antiquarks.
-PARTONS = ("g", "d", "u", "s", "c", "b", "dbar", "ubar")
+SLOT_NAMES = ("g", "d", "u", "s", "c", "b", "dbar", "ubar")
 _SLOTS = (5, 4, 3, 7, 6, 0, 1, 2, 3, 4, 5)  # by PDG code + 5
 
 # The scales at which NNPDF2.3 starts the heavy densities from zero.
@@ -78,8 +78,8 @@ def density_table() -> Array:
     coefficients = json.loads(COEFFICIENTS.read_text(encoding="utf-8"))
     odds, q = _nodes(_X_BITS, _X_FIRST, _X_LAST), np.sqrt(_nodes(_Q_BITS, _Q_FIRST, _Q_LAST))
     x = odds / (1.0 + odds)
-    table = np.empty((len(q), len(x), len(PARTONS)), np.float32)
-    for slot, parton in enumerate(PARTONS):
+    table = np.empty((len(q), len(x), len(SLOT_NAMES)), np.float32)
+    for slot, parton in enumerate(SLOT_NAMES):
         c = np.array(coefficients[parton])
         exponent = np.einsum("xj,qj->qx", np.einsum("xi,ij->xj", x_basis(x, len(c)), c), q_basis(q, c.shape[1]))
         table[:, :, slot] = prefactor(parton, x, q[:, None]) * np.exp(exponent)

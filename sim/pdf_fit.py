@@ -2,7 +2,7 @@
 
     python -m tagbed.sim.pdf_fit TABLE.csv
 
-The table has comment lines, then the columns x, Q and x f for each of `pdf.PARTONS`.
+The table has comment lines, then the columns x, Q and x f for each of `pdf.SLOT_NAMES`.
 """
 
 import json
@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from tagbed.core.tables import Array
-from tagbed.sim.pdf import COEFFICIENTS, PARTONS, prefactor, q_basis, x_basis
+from tagbed.sim.pdf import COEFFICIENTS, SLOT_NAMES, prefactor, q_basis, x_basis
 
 _X_TERMS, _Q_TERMS = 14, 4
 
@@ -37,5 +37,5 @@ def fit(table: Array, parton: str) -> Array:
 
 if __name__ == "__main__":
     densities = read_densities(Path(sys.argv[1]))
-    entries = (f'"{parton}": {json.dumps(fit(densities, parton).round(5).tolist())}' for parton in PARTONS)
+    entries = (f'"{parton}": {json.dumps(fit(densities, parton).round(5).tolist())}' for parton in SLOT_NAMES)
     COEFFICIENTS.write_text("{\n" + ",\n".join(entries) + "\n}\n", encoding="utf-8")

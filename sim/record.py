@@ -143,7 +143,7 @@ def add_parton(event: Row, pdg_id: int, p: Momentum, mass: float, row: int, syst
 
 
 @inline
-def record(event: Row, parton: Row, status: int) -> None:
+def give_row(event: Row, parton: Row, status: int) -> None:
     """Give a parton a row, which its descendants then point to."""
     parton.row = add_row(event, parton.pdg_id, int64(status), parton.row, momentum_of(parton))
 

@@ -31,8 +31,8 @@ from tagbed.sim.record import (
     add_parton,
     add_row,
     connect,
+    give_row,
     insert,
-    record,
 )
 from tagbed.sim.shower.evolution import shower
 
@@ -181,7 +181,7 @@ def _scatter(event: Row, model: Row, densities: Array, rng: Stream, limit: float
             event.n_partons = system
             return
     for beam in range(2):
-        record(event, event.partons[system + 2 + beam], SECONDARY)
+        give_row(event, event.partons[system + 2 + beam], SECONDARY)
     _connect_scattering(event, rng, system)
     shower(event, model, densities, rng, system, system, pt, 0.0)
     used = event.beam_used[0] + event.partons[system].energy, event.beam_used[1] + event.partons[system + 1].energy
@@ -212,7 +212,7 @@ def _make_remnants(event: Row, model: Row, rng: Stream, valence: int) -> None:
                 parton.energy *= (model.beam_energy - event.beam_used[beam]) / total
                 parton.pz = (1 - 2 * beam) * parton.energy
                 parton.pdg_id, parton.row = GLUON if parton.pdg_id == GLUON else -parton.pdg_id, -1
-                record(event, parton, REMNANT)
+                give_row(event, parton, REMNANT)
 
 
 @step

@@ -1,4 +1,4 @@
-"""What the multijet methods of CMS-BTV-16-002 share: sliced samples, the inclusive result, and muons in jets."""
+"""What the multijet methods of CMS-BTV-16-002 share: sliced samples and the inclusive result."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -10,10 +10,9 @@ from tagbed.calib import systematics
 from tagbed.calib.axes import Axis
 from tagbed.calib.histograms import Counts
 from tagbed.calib.method import Method, last_two, tag_rate, tagged_or_not
-from tagbed.calib.selections import JET_PT, four_vectors
+from tagbed.calib.selections import JET_PT
 from tagbed.calib.systematics import Source
-from tagbed.core.pairs import distances, pairs
-from tagbed.core.tables import Array, Batch, Table
+from tagbed.core.tables import Array
 
 JET_TRIGGERS = tuple(f"jet{pt}" for pt in (40, 60, 80, 140, 200, 260, 320, 400, 450))
 MUON_JET_TRIGGERS = ("dijet40_muon5", "dijet110_muon5", "jet300_muon5")
@@ -72,18 +71,3 @@ class CountsMultijets(Method):
         """With the inclusive one replaced by the count that has the average's relative error: 1 / sum w^2 / n."""
         weights, bins = self.bin_weights / self.bin_weights.sum(), support[..., :-1]
         return np.column_stack([bins, np.minimum(support[..., -1], 1 / (1 / np.maximum(bins, 1) @ weights**2))])
-
-
-def jet_muons(tables: Batch, pt_min: float = 5.0, cone: float = 0.4) -> tuple[Array, Array]:
-    """The rows of the jets that have a non-isolated muon above this pT within the cone, and the hardest such muon."""
-    jets, muons = tables["jets"], tables["muons"].where(~tables["muons"]["isolated"] & (tables["muons"]["pt"] > pt_min))
-    jet, muon = pairs(jets, muons)
-    near = distances(jets.rows[jet], muons.rows[muon]) < cone
-    rows, first = np.unique(jet[near], return_index=True)
-    return rows, muons.rows[muon[near][first]]
-
-
-def pt_rel(jets: Table, rows: Array, muons: Array) -> Array:
-    """The muon's momentum across the axis of its jet, which includes it."""
-    axis, muon = four_vectors(jets.rows[rows]).to_Vector3D(), four_vectors(muons).to_Vector3D()
-    return np.asarray(muon.cross(axis).mag / axis.mag)

@@ -10,7 +10,7 @@ from tagbed.calib import systematics
 from tagbed.calib.axes import Axis
 from tagbed.calib.method import RECALIBRATED_JP, Recipe, Scorer, score_interval, share
 from tagbed.calib.methods import multijets
-from tagbed.calib.selections import central_jets, triggered
+from tagbed.calib.selections import central_jets, jet_muons, pt_rel, triggered
 from tagbed.calib.systematics import Source
 from tagbed.core.pairs import distances, pairs
 from tagbed.core.pileup_jets import JVT_CUT
@@ -70,7 +70,7 @@ class OnMuonJets(multijets.CountsMultijets):
 
     def muon_jets(self, tables: Batch) -> tuple[Array, Array]:
         """The rows of the jets to count, whatever their bin, and their muons."""
-        jets, (rows, muons) = tables["jets"], multijets.jet_muons(tables, self.muon_pt, self.muon_cone)
+        jets, (rows, muons) = tables["jets"], jet_muons(tables, self.muon_pt, self.muon_cone)
         kept = (central_jets(jets) & triggered(tables, multijets.MUON_JET_TRIGGERS)[jets.event_index])[rows]
         # At any pT, since a jet of another vertex than the chosen one has no JP value.
         kept &= jets["jvt"][rows] > JVT_CUT
@@ -102,7 +102,7 @@ class MuonJets:
         jet, tag = pairs(jets, tags)
         away = np.isin(rows, jet[distances(jets.rows[jet], tags.rows[tag]) > _AWAY])
         intervals = score_interval(tables["scores"][tagger.name][rows], tagger)
-        return cls(rows, jets.event_index[rows], bins[rows], intervals, multijets.pt_rel(jets, rows, muons), away)
+        return cls(rows, jets.event_index[rows], bins[rows], intervals, pt_rel(jets, rows, muons), away)
 
 
 def b_yield(seen: Array, b_jets: Array, others: Array) -> Array:

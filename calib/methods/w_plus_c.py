@@ -30,9 +30,9 @@ from tagbed.calib.method import (
     tagged_or_not,
     with_inclusive,
 )
-from tagbed.calib.methods import cms, multijets, recipes
+from tagbed.calib.methods import cms, recipes
 from tagbed.calib.samples import BOTTOM, CHARM, LIGHT, Simulation
-from tagbed.calib.selections import Events, central_jets, count_in_events
+from tagbed.calib.selections import Events, central_jets, count_in_events, jet_muons
 from tagbed.calib.systematics import Inputs, Source
 from tagbed.core.pairs import distances
 from tagbed.core.tables import Array, Batch
@@ -83,7 +83,7 @@ class WPlusCharm(Method):
         central, bins = central_jets(jets, _JET_PT), self.axis.of_jets(tables)
         events = events.where(count_in_events(jets, central)[events.index] == 1)
 
-        rows, muons = multijets.jet_muons(tables, _SOFT_MUON_PT[0])
+        rows, muons = jet_muons(tables, _SOFT_MUON_PT[0])
         event = jets.event_index[rows]
         kept = np.isin(event, events.index) & central[rows] & (bins[rows] >= 0)
         kept &= muons["pt"] < _SOFT_MUON_PT[1]

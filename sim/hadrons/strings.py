@@ -41,7 +41,7 @@ from tagbed.sim.record import (
     add_particle,
     add_parton,
     connect,
-    record,
+    give_row,
     reweight,
 )
 
@@ -203,7 +203,7 @@ def hadronise(event: Row, model: Row, rng: Stream) -> None:
     partons = event.n_partons
     for i in range(partons):
         if event.partons[i].active and not event.partons[i].incoming:
-            record(event, event.partons[i], STRING)
+            give_row(event, event.partons[i], STRING)
     for loops in range(2):
         for i in range(partons):
             parton = event.partons[i]

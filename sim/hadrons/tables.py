@@ -64,7 +64,7 @@ _FLAVOUR = np.dtype(
 )
 
 
-class Channel(NamedTuple):
+class DecayChannel(NamedTuple):
     fraction: float
     products: tuple[int, ...]
     pair: tuple[int, ...] = ()
@@ -87,16 +87,16 @@ def _heaviest_quark(pdg_id: int) -> int:
     return max(abs(pdg_id) // 1000 % 10, abs(pdg_id) // 100 % 10)
 
 
-def _parse(entry: str) -> list[Channel]:
+def _parse(entry: str) -> list[DecayChannel]:
     pair = re.search(r"\[(\S+) (\S+) (\S+)\]", entry)
     percent, *names = re.sub(r"\[.*\]", "", entry).split()
     quarks = ((_code(pair[1]), _code(pair[2])), float(pair[3])) if pair else ((), 0.0)
     spellings = {tuple(re.sub(r"(^|(?<=_))l(?=[+-]?$)", lepton, name) for name in names) for lepton in ("e", "mu")}
-    return [Channel(float(percent) / 100.0, tuple(map(_code, names)), *quarks) for names in sorted(spellings)]
+    return [DecayChannel(float(percent) / 100.0, tuple(map(_code, names)), *quarks) for names in sorted(spellings)]
 
 
 @cache
-def decay_channels() -> dict[int, list[Channel]]:
+def decay_channels() -> dict[int, list[DecayChannel]]:
     """The listed channels of each unstable particle and antiparticle."""
     table = {_code(name): [c for entry in text.split(",") for c in _parse(entry)] for name, text in CHANNELS.items()}
     conjugates = {
@@ -129,14 +129,14 @@ def _branching(pdg_id: int, tune: Tune) -> tuple[Array, Array, int]:
     return fractions, np.where(special, shift, -shift * share / (1.0 - share)), variation
 
 
-def _shape(channel: Channel) -> int:
+def _shape(channel: DecayChannel) -> int:
     if channel.products == (22, -11, 11):
         return DALITZ
     leptons = [abs(code) in range(11, 17) for code in channel.products]
     return V_MINUS_A if len(leptons) == 3 and leptons[0] and leptons[1] else FLAT
 
 
-def _analysing_power(channel: Channel) -> float:
+def _analysing_power(channel: DecayChannel) -> float:
     """alpha in 1 + alpha cos(theta), for the first neutrino of a tau of natural helicity (Tsai, PRD 4, 2821)."""
     if _shape(channel) == V_MINUS_A:
         return -1.0

@@ -13,7 +13,7 @@ from tagbed.core.compile import inline, kernel, step
 from tagbed.core.errors import InputError
 from tagbed.core.kinematics import Momentum, dot, momentum_of, set_momentum
 from tagbed.core.phase_space import breakup_momentum, two_body
-from tagbed.core.random import Stream, stream, subkey, to_uniform, uniform
+from tagbed.core.random import Stream, stream, subkey, uniform, uniforms_below
 from tagbed.core.schema.collision import OUTGOING, PARTONS, RESONANCE
 from tagbed.core.tables import Array, Batch, Table
 from tagbed.sim.couplings import BOTTOM_MASS, CABIBBO, W_MASS, W_WIDTH, Z_MASS, Z_WIDTH, light_mass
@@ -170,18 +170,9 @@ def _decay_all(
         out_offsets[event + 1] = out_offsets[event] + n
 
 
-@kernel
-def uniform_of(keys: Array, index: int) -> Array:
-    """One uniform number below each key."""
-    numbers = np.empty(len(keys))
-    for i in range(len(keys)):
-        numbers[i] = to_uniform(subkey(keys[i], index))
-    return numbers
-
-
 def decay_legs(partons: Table, keys: Array, kinds: list[tuple[int, ...]], kind: Array, settings: HardSettings) -> Table:
     """The partons with their resonances decayed. Event i has the outgoing legs `kinds[kind[i]]`."""
-    modes, numbers = np.empty((len(keys), _MOST_BOSONS), np.int64), uniform_of(keys, 0)
+    modes, numbers = np.empty((len(keys), _MOST_BOSONS), np.int64), uniforms_below(keys, 0)
     room = np.array([sum({6: 4, 23: 2, 24: 2, 25: 6}.get(abs(pdg_id), 0) for pdg_id in legs) for legs in kinds])
     if not room.any():
         return partons

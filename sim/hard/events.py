@@ -6,13 +6,13 @@ from threading import Lock
 import numpy as np
 
 from tagbed.core.errors import InputError, choose
-from tagbed.core.random import keys_below
+from tagbed.core.random import keys_below, uniforms_below
 from tagbed.core.schema.collision import EVENTS, OUTGOING
 from tagbed.core.tables import Array, Batch, Table
-from tagbed.sim.hard.decays import decay_legs, uniform_of
+from tagbed.sim.hard.decays import decay_legs
+from tagbed.sim.hard.partons import partons_of, templates
 from tagbed.sim.hard.processes import CATALOGUE
 from tagbed.sim.hard.reaction import Reaction
-from tagbed.sim.hard.record import partons_of, templates
 from tagbed.sim.hard.sampler import Sampler
 from tagbed.sim.hard.settings import HardSettings
 from tagbed.sim.hard.trials import first_passing, in_order
@@ -82,7 +82,7 @@ def cross_section(process: str, settings: HardSettings) -> float:
 
 def _collide(sources: list[_Source], keys: Array) -> Batch:
     cumulative = np.cumsum([source.sampler.rate for source in sources])
-    picked = np.searchsorted(cumulative, uniform_of(keys, _REACTION) * cumulative[-1])
+    picked = np.searchsorted(cumulative, uniforms_below(keys, _REACTION) * cumulative[-1])
     positions = [np.flatnonzero(picked == index) for index in range(len(sources))]
     parts = [source.collide(keys[own], cumulative[-1]) for source, own in zip(sources, positions, strict=True)]
     return in_order(parts, positions)

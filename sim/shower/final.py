@@ -29,7 +29,7 @@ from tagbed.core.tables import Array, Row
 from tagbed.sim.couplings import light_mass
 from tagbed.sim.geometry import around, azimuth
 from tagbed.sim.pdf import xf
-from tagbed.sim.record import BRANCHING, FSR, GLUON, SPLITTING_C, add_parton, connect, insert, record, reweight
+from tagbed.sim.record import BRANCHING, FSR, GLUON, SPLITTING_C, add_parton, connect, give_row, insert, reweight
 from tagbed.sim.shower.trials import CA, CF, NEVER, TR, accept, next_trial, refresh
 
 # Softer partons get no row when they branch: they cannot give a jet its label.
@@ -161,7 +161,7 @@ def final_branching(
         mother = boost_from_rest(around(axis, energy, 0.0, 0.0, momentum), total, dipole_mass)
         set_momentum(recoiler, subtract(total, mother))
     if flavour >= 4 or pt(p) > _RECORDED_ABOVE:
-        record(event, parton, BRANCHING)
+        give_row(event, parton, BRANCHING)
     set_momentum(parton, subtract(mother, emitted))
 
     # Of a quark pair, the emitted one takes over the colour line to the recoiler.

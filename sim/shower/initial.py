@@ -17,7 +17,7 @@ from tagbed.core.tables import Array, Row
 from tagbed.sim.couplings import light_mass
 from tagbed.sim.geometry import azimuth
 from tagbed.sim.pdf import locate, xf, xf_at
-from tagbed.sim.record import GLUON, INITIAL_STATE, ISR, add_parton, connect, insert, record
+from tagbed.sim.record import GLUON, INITIAL_STATE, ISR, add_parton, connect, give_row, insert
 from tagbed.sim.shower.trials import CA, CF, NEVER, TR, accept, level_of, next_trial, refresh
 
 # A c or b quark that is still there at t = _THRESHOLD m^2 is made to come from a gluon; a toy value.
@@ -101,7 +101,7 @@ def _emit(event: Row, rng: Stream, index: int, mother: int, sister: int, t: floa
     ahead, behind = forward * parton.energy, backward * other.energy
     p = (ahead + behind, kx, ky, direction * (ahead - behind))
     new = add_parton(event, sister, p, mass, parton.row, parton.system)
-    record(event, event.partons[new], INITIAL_STATE)
+    give_row(event, event.partons[new], INITIAL_STATE)
 
     if sister == GLUON:
         either = parton.pdg_id == GLUON

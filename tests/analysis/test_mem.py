@@ -20,7 +20,7 @@ from tagbed.sim.hard.exact import _reaction
 from tagbed.sim.hard.reaction import System
 from tagbed.sim.hard.sampler import Sampler
 from tagbed.sim.hard.settings import HardSettings
-from tagbed.sim.pdf import PARTONS, _nodes, density_table
+from tagbed.sim.pdf import SLOT_NAMES, _nodes, density_table
 from tagbed.workers import LocalExecutor
 
 TRANSFER, SQRT_S = TransferFunctions.shipped(), 8000.0
@@ -77,7 +77,7 @@ def unit(own):
 
 
 def gluon_density(x, q2):
-    grid, table = (_nodes(2, 0, 28), _nodes(4, -24, 8)), density_table()[..., PARTONS.index("g")].astype(float)
+    grid, table = (_nodes(2, 0, 28), _nodes(4, -24, 8)), density_table()[..., SLOT_NAMES.index("g")].astype(float)
     return interpn(grid, table, np.c_[q2, x / (1 - x)], bounds_error=False, fill_value=0.0) / x
 
 

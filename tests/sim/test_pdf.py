@@ -8,9 +8,9 @@ from tagbed.sim import pdf, pdf_fit
 from tagbed.sim.couplings import ALPHA_S_MZ, BOTTOM_MASS, CHARM_MASS, TOP_MASS, Z_MASS, alpha_s
 from tagbed.sim.pdf import xf
 
-PDG_IDS = dict(zip(pdf.PARTONS, (21, 1, 2, 3, 4, 5, -1, -2), strict=True))
+PDG_IDS = dict(zip(pdf.SLOT_NAMES, (21, 1, 2, 3, 4, 5, -1, -2), strict=True))
 
-# NNPDF2.3 LO as Pythia 8.312 evaluates it: x, Q, and x f in the order of pdf.PARTONS.
+# NNPDF2.3 LO as Pythia 8.312 evaluates it: x, Q, and x f in the order of pdf.SLOT_NAMES.
 NNPDF = [
     (1e-4, 6.0, 42.185, 1.3590, 1.3644, 1.0200, 0.72817, 0.16284, 1.3521, 1.3515),
     (0.01, 80.0, 7.9163, 0.64807, 0.73660, 0.32956, 0.28401, 0.19293, 0.51609, 0.49304),
@@ -40,7 +40,7 @@ def test_densities_are_those_of_nnpdf(row):
     assert [densities(pdg_id, x, q)[0] for pdg_id in PDG_IDS.values()] == pytest.approx(expected, rel=0.02)
 
 
-@pytest.mark.parametrize("parton", pdf.PARTONS)
+@pytest.mark.parametrize("parton", pdf.SLOT_NAMES)
 def test_the_fit_follows_the_whole_table_and_can_be_made_again(reference, parton):
     table = pdf_fit.read_densities(reference / "pdf_lo_table.csv")
     probed = table[(table["x"] >= 1e-5) & (table["x"] <= 0.7) & (table["Q"] >= 6.0)]
