@@ -78,6 +78,8 @@ def simulate(
     if events is not None:
         check_event_count(events)
     if out is not None:
+        if Path(out).suffix.lower() in (".root", ".parquet", ".csv"):
+            raise InputError(f"a sample file is HDF5, so {out} would mislead: write NAME.h5, and `export` that")
         check_output(Path(out), force, inputs=[Path(input)] if input else [])
     role = cast(Role, choose("role", role, ROLES))
     if distortion is None:

@@ -15,6 +15,7 @@ from tagbed.calib.judge import Closure
 from tagbed.calib.measurement import Given, Setup
 from tagbed.calib.method import Method
 from tagbed.calib.methods.lifetime import LifeTime
+from tagbed.calib.normalisation import checked_yields
 from tagbed.calib.registry import find_method
 from tagbed.calib.samples import FLAVOURS
 from tagbed.calibration_files import as_data, as_simulation, check_distinct, read_file
@@ -22,7 +23,7 @@ from tagbed.core.errors import InputError
 from tagbed.core.units import fb
 from tagbed.formats.foreign import ColumnMap, Needs
 from tagbed.formats.output import FilePath, check_output
-from tagbed.result import Result
+from tagbed.result import Result, Sheet
 from tagbed.taggers.performance import LIGHT_RATES
 from tagbed.taggers.registry import collection_of, for_collection, uses_soft_muons
 
@@ -110,6 +111,11 @@ def calibrate(
     cuts = {name.lower(): points for name, points in mapping.working_points.items()}
     for own in (column, *(helpers[name] for name in helpers if name not in (methods.NEGATIVE, methods.MUON_BLIND))):
         points = cuts.get(own.name.lower()) or simulated[0].working_points.get(own.name)
+        if not points and cuts and own is column:
+            raise InputError(
+                f"the map has working points for {' and '.join(mapping.working_points)}, but none for {own.name}: "
+                "give them, or take out [working_points] for those at the usual mistag rates"
+            )
         if not points and own.collection == collection and found.flavour in FLAVOURS:
             points = usual_points(simulation, own.name)
         own.working_points = dict(sorted((points or {}).items(), key=lambda point: point[1]))
@@ -117,10 +123,7 @@ def calibrate(
         if not points or (needs_all and not set(LIGHT_RATES) <= set(points)):
             raise InputError(f"give the working points L, M and T of {own.name} in the map, under [working_points]")
     observed, setup = as_data(seen, luminosity and luminosity / fb), Setup(found, simulation, column)
-    if not len(setup.mc.events) or not any(len(own.event) for own in setup.selection(observed.tables).values()):
-        raise InputError(
-            f"no event of the {'data' if len(setup.mc.events) else 'simulation'} passes the selection of {found.name}"
-        )
+    yields = checked_yields(setup, observed, inputs or {})
 
     closure = Closure.without_truth(setup.measure(observed, inputs or {}))
     with plots.style():
@@ -137,8 +140,19 @@ def calibrate(
         for flavour, own in (dict.fromkeys(found.inputs, 1.0) | dict(inputs or {})).items()
     }
     maps = [efficiency_map(simulation, column)] if found.flavour in FLAVOURS else []
+    sheet = Sheet(
+        "Selected events",
+        ("Data", "Simulation", "Ratio"),
+        {found.name: (f"{yields.data:.0f}", f"{yields.simulation:.1f}", yields.data / yields.simulation)},
+    )
     result = Result(
-        [closure], plots=drawn, corrections=maps, scenario="calibrate", description=found.description, settings=settings
+        [closure],
+        plots=drawn,
+        corrections=maps,
+        sheets=[sheet],
+        scenario="calibrate",
+        description=found.description,
+        settings=settings,
     )
     if out is not None:
         result.save(out, force=True)

@@ -11,7 +11,6 @@ import tagbed
 from tagbed.core.errors import InputError
 
 commands = Typer(
-    help="A testbed for jet flavour tagging and its calibration, with a known truth.",
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -30,6 +29,19 @@ Assignments = Annotated[
 ]
 Force = Annotated[bool, Option("--force", help="Overwrite existing output.")]
 OutFolder = Annotated[Path | None, Option(metavar="DIR", help="Folder for the results.  [default: out/NAME]")]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(tagbed.__version__)
+        sys.exit(0)
+
+
+@commands.callback()
+def _options(
+    _: Annotated[bool, Option("--version", callback=_version, help="Show the version and exit.")] = False,
+) -> None:
+    """A testbed for jet flavour tagging and its calibration, with a known truth."""
 
 
 def _changes(config: Path | None, assignments: list[str] | None) -> dict[str, Any]:
@@ -186,14 +198,14 @@ def evaluate(
     files: Annotated[list[Path], Argument(metavar="FILE.h5...", help="Sample files.")],
     *,
     tagger: Annotated[
-        str | None, Option(metavar="NAME|FILE", help="Score the stored jet_tracks.  [default: the stored scores]")
+        list[str] | None, Option(metavar="NAME|FILE", help="Add this one, scored on the stored jet_tracks. Repeatable.")
     ] = None,
     out: OutFolder = None,
     force: Force = False,
 ) -> None:
     """Plot ROC curves, discriminants and efficiencies."""
     out = out or Path("out", files[0].stem)
-    tagbed.evaluate(files, tagger=tagger, out=out, force=force)
+    tagbed.evaluate(files, tagger=tagger or (), out=out, force=force)
     print(out / "report.html")
 
 

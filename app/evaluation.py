@@ -12,15 +12,15 @@ from tagbed import performance_plots as drawn
 from tagbed import plots
 from tagbed.core.errors import InputError
 from tagbed.core.schema.collections import table_name
-from tagbed.core.tables import Array, Batch, concatenate
+from tagbed.core.tables import Array, Batch, Table, concatenate
 from tagbed.formats.output import FilePath, check_output
 from tagbed.formats.samples import open_sample, with_weights_scaled
 from tagbed.plots import Plot
 from tagbed.production import scored, tagger_tables
-from tagbed.result import Result
+from tagbed.result import Result, Sheet
 from tagbed.taggers.boosted import PT_RANGES, SIGNALS, compared
 from tagbed.taggers.performance import LIGHT_RATES, LabelledJets, cuts_for, efficiency
-from tagbed.taggers.registry import AnyTagger, find_tagger, shipped_points, target_of
+from tagbed.taggers.registry import AnyTagger, find_taggers, shipped_points, target_of
 
 _SMALL = ("events", "crossing", "jets", "jet_labels", "scores")
 _OF_FAT_JETS = {"fat_jet_scores", "subjet_scores"}
@@ -30,27 +30,31 @@ _READ = {table_name(collection, name) for collection in ("jets", "fat_jets", "su
 class _File(NamedTuple):
     batch: Batch
     description: Mapping[str, Any]
-    points: Mapping[str, Mapping[str, float]]  # of the tagger that was scored anew
+    points: Mapping[str, Mapping[str, float]]  # of the taggers that were scored anew
 
 
-def _read(path: Path, tagger: str | AnyTagger | None) -> _File:
+def _read(path: Path, taggers: Sequence[str | AnyTagger]) -> _File:
     with open_sample(path) as file:
         batch = with_weights_scaled(file.read([name for name in file.tables if name in _READ]), file.weight_factor())
-        if tagger is None:
-            return _File(batch, file.description, {})
-        found = find_tagger(tagger, file.description["settings"]["detector"]["base"])
-        if found.collection != "jets":
-            raise InputError(
-                f"{found.name} scores {found.collection}, which are evaluated only by the scores that "
-                "`simulate --keep fat_jets` stores"
-            )
-        if not set(tagger_tables(found)) <= set(file.tables):
-            raise InputError(f"{found.name} needs each jet's tracks: make {path} with --keep jet_tracks")
-        batch["scores"] = scored(file, found)
-        return _File(batch, file.description, {found.name: found.working_points})
+        columns = {name: batch["scores"][name] for name in batch["scores"].columns} if "scores" in batch else {}
+        points = {}
+        for found in find_taggers(taggers, file.description["settings"]["detector"]["base"]):
+            if found.fingerprint and file.description["taggers"].get(found.name) == found.fingerprint:
+                continue
+            if found.collection != "jets":
+                raise InputError(
+                    f"{found.name} scores {found.collection}, which are evaluated only by the scores that "
+                    "`simulate --keep fat_jets` stores"
+                )
+            if not set(tagger_tables(found)) <= set(file.tables):
+                raise InputError(f"{found.name} needs each jet's tracks: make {path} with --keep jet_tracks")
+            columns[found.name], points[found.name] = scored(file, found)[found.name], found.working_points
+        if points:
+            batch["scores"] = Table.from_columns(columns, batch["jets"].offsets)
+        return _File(batch, file.description, points)
 
 
-def _small_jets(files: Sequence[_File], card: str) -> Iterator[Plot | tuple[str, float]]:
+def _small_jets(files: Sequence[_File], card: str) -> Iterator[Plot | Sheet | tuple[str, float]]:
     columns = [file.batch["scores"].columns if "scores" in file.batch else () for file in files]
     if not any(columns):
         raise InputError(
@@ -63,6 +67,7 @@ def _small_jets(files: Sequence[_File], card: str) -> Iterator[Plot | tuple[str,
     jets = LabelledJets.of(batch, card)
     pileup = batch["crossing"]["mean_pileup"][batch["jets"].event_index]
     rivals: dict[tuple[str, str], dict[str, Array]] = {}
+    rates: dict[str, dict[str, str]] = {}
     for name in columns[0]:
         score, (signal, *backgrounds) = batch["scores"][name], target_of(name)
         if not all(jets.having(kind).any() for kind in (signal, backgrounds[0])):
@@ -79,11 +84,17 @@ def _small_jets(files: Sequence[_File], card: str) -> Iterator[Plot | tuple[str,
             yield drawn.efficiencies(name, score, jets, (signal, *backgrounds), points, variables)
         for point, cut in points.items():
             yield f"{name}_{point}_cut", cut
+            row = rates[f"{name} {point}"] = {"Cut": f"{cut:.4g}"}
             for kind in (signal, *backgrounds):
                 rate = efficiency(score[jets.having(kind)] > cut, jets.weight[jets.having(kind)])
                 yield from ((f"{name}_{point}_{kind}", rate.value), (f"{name}_{point}_{kind}_error", rate.error))
+                if np.isfinite(rate.value):
+                    row[f"{kind} jets"] = f"{100 * rate.value:.2f} ± {100 * rate.error:.2f}"
     if not rivals:
         raise InputError("the sample lacks the jets of one flavour or another that every tagger is judged on")
+    heads = list(dict.fromkeys(head for row in rates.values() for head in row))
+    rows = {name: [row.get(head, "") for head in heads] for name, row in rates.items()}
+    yield Sheet("Tagged jets at each working point [%]", heads, rows)
     for (signal, background), own in rivals.items():
         yield drawn.roc(f"roc_{signal}_{background}", own, jets, signal, [background])
 
@@ -100,11 +111,11 @@ def _boosted(files: Sequence[_File], card: str) -> Iterator[Plot]:
 def evaluate(
     files: FilePath | Sequence[FilePath],
     *,
-    tagger: str | AnyTagger | None = None,
+    tagger: str | AnyTagger | Sequence[str | AnyTagger] = (),
     out: FilePath | None = None,
     force: bool = False,
 ) -> Result:
-    """ROC curves, discriminants and efficiencies of the stored scores, or of `tagger` on the stored tracks.
+    """ROC curves, discriminants and efficiencies of the stored scores, and of each `tagger` on the stored tracks.
 
     Several files count by their cross sections. Fat jets of `zprime_tt` or `graviton_hh` are compared with `dijet`'s.
     """
@@ -113,12 +124,13 @@ def evaluate(
         raise InputError("give at least one sample file")
     if out is not None:
         check_output(Path(out), force, paths)
-    read = [_read(path, tagger) for path in paths]
-    card, *others = {file.description["settings"]["detector"]["base"] for file in read}
-    if others:
-        raise InputError("the files must be of one experiment's detector")
+    read = [_read(path, tagger if isinstance(tagger, list | tuple) else [tagger]) for path in paths]
+    first, *others = (file.description["settings"]["detector"] for file in read)
+    if any(own != first for own in others):
+        raise InputError("the files' jets are counted together, so they must be of one detector; evaluate each alone")
+    card = first["base"]
     with plots.style():
-        boosted = [*_boosted(read, card)] if tagger is None else []
+        boosted = [*_boosted(read, card)]
         only_boosted = boosted and not any("scores" in file.batch for file in read)
         found = [*(() if only_boosted else _small_jets(read, card)), *boosted]
     result = Result.of(sorted(found, key=lambda own: not (isinstance(own, Plot) and own.name.startswith("roc"))))

@@ -20,6 +20,7 @@ from tagbed.calib.registry import find_method
 from tagbed.calib.samples import FLAVOURS
 from tagbed.core.compile import stage_folder
 from tagbed.core.errors import InputError, choose
+from tagbed.core.scripts import admit_script
 from tagbed.formats.output import FilePath, check_output
 from tagbed.result import Result
 from tagbed.settings import Distortion
@@ -52,9 +53,10 @@ def validations() -> dict[str, str]:
 
 
 def _load(script: Path) -> ModuleType:
+    admit_script(script, "scenario")
     spec = spec_from_file_location(f"tagbed_scenario_{script.stem}", script)
-    if spec is None or spec.loader is None or not script.is_file():
-        raise InputError(f"cannot run {script}: there is no such Python script")
+    if spec is None or spec.loader is None:
+        raise InputError(f"cannot run {script}: it is not a Python script")
     module = sys.modules[spec.name] = module_from_spec(spec)
     spec.loader.exec_module(module)
     if not callable(getattr(module, "run", None)):

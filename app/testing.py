@@ -107,9 +107,14 @@ def assert_honest_errors(method: Method, data: Data, simulation: Simulation, tag
     with np.errstate(divide="ignore", invalid="ignore"):
         mean, width = pulls.mean(axis=0, where=np.isfinite(pulls)), pulls.std(axis=0, ddof=1, where=np.isfinite(pulls))
         ratio = (measurement.stat / bootstrap_stat(method, data, simulation, tagger, seed=seed))[measured, -1]
-    _require(np.all(np.abs(mean) < 0.2), f"{method.name}: the pulls have mean {mean}")
-    _require(np.all(np.abs(width - 1) < 0.15), f"{method.name}: the pulls have width {width}")
-    _require(np.all(np.abs(ratio - 1) < 0.2), f"{method.name}: stat over the bootstrap's error is {ratio}")
+    points = np.array(list(tagger.working_points))[measured]
+    for what, values, centre, limit in (
+        ("the pulls have mean", mean, 0, 0.2),
+        ("the pulls have width", width, 1, 0.15),
+        ("stat over the bootstrap's error is", ratio, 1, 0.2),
+    ):
+        found = ", ".join(f"{value:.2f} at {point}" for value, point in zip(values, points, strict=True))
+        _require(np.all(np.abs(values - centre) < limit), f"{method.name}: {what} {found}, not {centre} +- {limit}")
 
 
 def check_honest_errors(
@@ -151,7 +156,12 @@ def check_full_chain(method: str | Method, distortion: str | None = None, **opti
         if name.lower() == "none":
             _require(np.all(_errors_from_one(result) < MAX_PULL), f"not 1 without a distortion: {result.summary()}")
         elif name.lower() == "severe":
-            _require(_errors_from_one(result).max() > MAX_PULL, f"blind to a severe distortion: {result.summary()}")
+            farthest = _errors_from_one(result).max()
+            _require(
+                farthest > MAX_PULL,
+                f"a severe distortion moves it by {farthest:.1f} statistical errors, not {MAX_PULL}: "
+                "it is blind to that distortion, or needs more luminosity",
+            )
         else:
             assert_closure(result, syst=name.lower() != "detector")
 

@@ -3,10 +3,12 @@
 import numpy as np
 
 from tagbed.calib.axes import Axis
+from tagbed.calib.histograms import quantiles
 from tagbed.calib.labels import class_of, labelling
 from tagbed.calib.method import Scorer, score_interval, share, tagged
 from tagbed.calib.samples import Simulation
 from tagbed.calib.selections import JET_PT, TRACKER_ETA
+from tagbed.core.errors import InputError
 from tagbed.core.tables import Array
 from tagbed.taggers.performance import LIGHT_PT_MIN, LIGHT_RATES, Rate, cuts_for, efficiency
 
@@ -26,10 +28,18 @@ def labelled_scores(sample: Simulation, tagger: Scorer, flavour: str) -> tuple[A
 
 def usual_points(sample: Simulation, column: str) -> dict[str, float]:
     """The cuts at which a score has CMS's mistag rates; none without light jets."""
-    light = labelled_jets(sample, "light", LIGHT_PT_MIN)
-    return (
-        cuts_for(sample.tables["scores"][column][light], sample.jet_weight[light], LIGHT_RATES) if light.any() else {}
-    )
+    scores, weight = sample.tables["scores"][column], sample.jet_weight
+    light, *heavy = (labelled_jets(sample, flavour, LIGHT_PT_MIN) for flavour in ("light", "c", "b"))
+    if not light.any():
+        return {}
+    median = float(quantiles(scores[light], weight[light], 0.5))
+    below = [efficiency(scores[own] < median, weight[own]) for own in heavy if own.any()]
+    if below and all(rate.value > 0.5 for rate in below) and any(rate.value - 5 * rate.error > 0.5 for rate in below):
+        raise InputError(
+            f"{column} gives b and c jets lower scores than light jets: "
+            "turn its sign or, if it looks for other jets, give its working points"
+        )
+    return cuts_for(scores[light], weight[light], LIGHT_RATES)
 
 
 def labelled_counts(sample: Simulation, tagger: Scorer, flavour: str, *axes: Axis) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from tagbed.calib.method import in_intervals, share
 from tagbed.calib.samples import FLAVOURS, Simulation
 from tagbed.calib.selections import JET_PT
-from tagbed.core.errors import InputError, choose, unknown
+from tagbed.core.errors import InputError, choose
 from tagbed.core.tables import Array, Table, offsets_of
 from tagbed.formats.scale_factors import MAX_ABS_ETA
 
@@ -53,7 +53,10 @@ class ScaleFactors:
     def _evaluate(self, name: str, *inputs: Any) -> Array:
         name = f"{self.tagger}_{name}"
         if name not in list(self.corrections):  # its own `in` raises IndexError for a missing name
-            raise unknown("correction", name, self.corrections)
+            raise InputError(
+                f"the file has no correction {name!r}, only {', '.join(self.corrections)}. "
+                "If a flavour was not measured, leave it out of `flavours`"
+            )
         try:
             return np.asarray(self.corrections[name].evaluate(*inputs))
         except (IndexError, RuntimeError) as error:

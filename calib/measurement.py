@@ -192,6 +192,21 @@ class Setup:
 
         return [with_own_error(source) for source in self.method.sources]
 
+    def _check_shapes(self, counts: Counts, mc: Counts, inputs: Inputs) -> None:
+        method, shape = self.method, (len(self.tagger.working_points), len(self.method.axis) + 1)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            results = {
+                "estimate": method.estimate(counts, mc, inputs),
+                "efficiency": efficiency_by_label(method, mc, method.flavour),
+                "support": method.support(counts),
+            }
+        for name, result in results.items():
+            if np.shape(result) != shape:
+                raise InputError(
+                    f"{name} of {method.name} must give [working point, bin] with the inclusive bin last, "
+                    f"which is {shape} here, not {np.shape(result)}"
+                )
+
     def _enough(self, counts: Counts) -> Array:
         simulated = without_labels(self.mc.counts(np.ones(len(self.mc.events))))
         return np.asarray(np.minimum(self.method.support(counts), self.method.support(simulated)) >= MIN_ENTRIES)
@@ -207,6 +222,7 @@ class Setup:
         filled = Histograms.fill(self.selection(data.tables))
         once, weights = np.ones(len(filled.events)), self.mc_weights(data.luminosity)
         counts, mc = filled.counts(once), self.mc.counts(weights)
+        self._check_shapes(counts, mc, inputs)
         value = scale_factors(method, counts, mc, inputs)
 
         rng = np.random.default_rng(named_key(method.name, "errors"))

@@ -1,6 +1,5 @@
 """The methods that tagbed ships, and the user's own."""
 
-import runpy
 from pathlib import Path
 
 from tagbed.calib.method import Method
@@ -22,6 +21,7 @@ from tagbed.calib.methods.transport import Transport
 from tagbed.calib.methods.ttbar_charm import TtbarCharm
 from tagbed.calib.methods.w_plus_c import WPlusCharm
 from tagbed.core.errors import InputError, choose
+from tagbed.core.scripts import defined_by
 
 _SHIPPED: tuple[Method, ...] = (
     TagAndProbe(),
@@ -50,9 +50,7 @@ METHODS = {method.name: method for method in _SHIPPED}
 def find_method(method: str | Method) -> Method:
     """A shipped method by its name, or the user's own: an object, or a script FILE.py that defines `method`."""
     if isinstance(method, str) and method.lower().endswith(".py"):
-        if not Path(method).is_file():
-            raise InputError(f"cannot read the method {method}: there is no such file")
-        if isinstance(own := runpy.run_path(method).get("method", ""), str):
+        if isinstance(own := defined_by(Path(method), "method"), str | None):
             raise InputError(f"{method} must define method = MyMethod()")
         method = own
     if isinstance(method, str):

@@ -9,9 +9,12 @@ class InputError(ValueError):
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a name that does not exist, with the nearest one that does."""
-    nearest = get_close_matches(name.lower(), list(known), n=1, cutoff=0.0)
-    return InputError(f"unknown {kind} {name!r}" + "".join(f"; the nearest is {match!r}" for match in nearest))
+    """The error for a name that does not exist, with those that it is the start of, or else the nearest one."""
+    names = list(known)
+    nearest = [own for own in names if name and own.startswith(name.lower())][:3]
+    nearest = nearest or get_close_matches(name.lower(), names, n=1, cutoff=0.0)
+    hint = f"; the nearest is {' or '.join(map(repr, nearest))}" if nearest else ""
+    return InputError(f"unknown {kind} {name!r}{hint}")
 
 
 def choose(kind: str, name: str, known: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.fields import FieldInfo
 
-from tagbed.core.errors import InputError, choose
+from tagbed.core.errors import InputError, choose, unknown
 from tagbed.core.tables import Row
 
 
@@ -54,6 +54,11 @@ class Section(BaseModel):
         except ValidationError as error:
             first = error.errors()[0]
             key, reason = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+            if first["type"] == "extra_forbidden":
+                schema = cls.model_json_schema()
+                sections = (schema, *schema.get("$defs", {}).values())
+                names = [name for section in sections for name in section.get("properties", ())]
+                raise unknown("setting", str(first["loc"][-1]), names) from None
             given = "" if isinstance(first["input"], dict) else f" = {first['input']!r}"
             raise InputError(f"setting {key}{given}: {reason}" if key else reason) from None
 

@@ -17,6 +17,7 @@ DETECTORS = {
 }
 
 MAX_SURFACES = 64
+_COARSEST = 3.0  # mm; far above any tracker's, and below what a value in micrometres would be
 TRACKABLE = 0.9  # of `tracker.pt_min`; a softer particle's measured pT does not reach it
 
 
@@ -32,6 +33,10 @@ class Layer(Section):
 
     @model_validator(mode="after")
     def _sensors_are_described(self) -> Self:
+        if "sensor" not in self.model_fields_set and any((*self.resolution, *self.pitch)):
+            raise ValueError(f"layer {self.name!r}: it has a resolution or pitch, so say which sensor: pixel or strip")
+        if max(self.resolution[0], *self.pitch) > _COARSEST:
+            raise ValueError(f"layer {self.name!r}: resolution and pitch are in mm, and at most {_COARSEST:g}")
         if self.sensor != "none" and min(self.resolution) <= 0:
             raise ValueError(f"layer {self.name!r}: both resolutions must be positive")
         if self.sensor == "pixel" and min(self.pitch) <= 0:

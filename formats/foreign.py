@@ -1,14 +1,16 @@
 """Other people's events as tagbed's tables, by a map of column names and units. docs/own_files.md describes it."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from tagbed.core.errors import InputError, choose
+from tagbed.core.errors import InputError, unknown
 from tagbed.core.pairs import distances, pairs
 from tagbed.core.schema import LAYOUTS
 from tagbed.core.schema.collections import table_name
@@ -22,6 +24,7 @@ _ENERGIES = {"GeV": GeV, "MeV": MeV}
 _VECTOR = ("pt", "eta", "phi", "mass")
 _HIGHEST_MEDIAN_PT = 5000.0  # GeV; above it the unit must be wrong
 _ISOLATION, _ISOLATED_PT, _OVERLAP = 0.15, 7.0, 0.4  # as in the reconstruction
+_MISSPELT = 0.85  # difflib's likeness: flavor has 0.92 with flavour, and the score deepflavour 0.78
 
 # What stands in for a column that a file lacks and no method insists on.
 _DEFAULTS = {"jvt": 1.0, "taggable": True}
@@ -42,6 +45,7 @@ class ColumnMap(Section):
     luminosity: PositiveFloat | None = Field(None, description="of the data, in 1/fb")
     least_lepton_id: int = Field(3, description="for an identification that is a number, as Electron_cutBased is")
     uses_soft_muons: bool = Field(False, description="whether the tagger looks at muons in jets")
+    unweighted: bool = Field(False, description="that the simulation has no weights, whatever its columns are called")
     columns: dict[str, str] = Field({}, description="the file's name for each of ours, such as jets.pt")
     working_points: dict[str, dict[str, float]] = Field({}, description="by tagger, then by name")
     samples: tuple[Files, ...] = ()
@@ -107,6 +111,7 @@ class _Reader:
                 nanoaod.branch(table, column),
                 key if LAYOUTS[table].extends != "events" and table != "events" else column,
             ]
+            tried += [column] * (column in self.needs.scores.get(table, ()))
         return next((name for name in tried if name in self.file.names), None)
 
     def column(self, key: str, required: bool, lists: bool) -> tuple[Array, Array] | None:
@@ -160,6 +165,11 @@ class _Reader:
     def leptons(self, table: str) -> tuple[Table, bool]:
         """And whether their isolation was decided here, in which case the jets may still include them."""
         derived = self.name(f"{table}.isolated") is None
+        if derived and self.name(f"{table}.isolation") is None:
+            raise InputError(
+                f"{self.needs.method} needs {table}.isolation, or {table}.isolated for leptons that you have selected, "
+                f"and {self.file.path} has no column {nanoaod.branch(table, 'isolation')!r}"
+            )
         required = (*_VECTOR[:3], "charge", "isolation" if derived else "isolated")
         found = _falling(self.columns(table, (*required, "mass", "id"), required))
         leptons = self.typed(table, found)
@@ -204,12 +214,25 @@ def _falling(table: Table) -> Table:
     return Table(table.rows[np.lexsort((-table["pt"], table.event_index))], table.offsets)
 
 
+def _check_keys(mapping: ColumnMap, needs: Needs) -> None:
+    """A jet's key may name any score, so there only a near miss of a key that the map lacks is a mistake."""
+    known = [*known_keys(), *(f"{collection}.{name}" for collection, names in needs.scores.items() for name in names)]
+
+    def nearly(typed: str, meant: str) -> bool:
+        (table, column), (other_table, other) = (key.lower().partition(".")[::2] for key in (typed, meant))
+        alike = sorted(column) == sorted(other) or SequenceMatcher(None, column, other).ratio() > _MISSPELT
+        return table == other_table and alike
+
+    for key in (key for key in mapping.columns if key not in known):
+        if missed := [own for own in known if own not in mapping.columns and nearly(key, own)]:
+            raise unknown("column of the map", key, missed)
+        if key.partition(".")[0] not in nanoaod.COLLECTIONS:
+            raise unknown("column of the map", key, known)
+
+
 def read_events(path: Path, mapping: ColumnMap, needs: Needs, labelled: bool) -> tuple[Batch, Mapping[str, Any]]:
     """The tables that a method needs, and the file's totals. "events" has any of run, block, number and weight."""
-    scores = [f"{collection}.{name}" for collection, names in needs.scores.items() for name in names]
-    for key in mapping.columns:
-        if key.partition(".")[0] not in nanoaod.COLLECTIONS:  # which may also name any score
-            choose("column of the map", key, [*known_keys(), *scores])
+    _check_keys(mapping, needs)
     with open_columns(path, mapping.tree) as file:
         reader, tables, overlapping = _Reader(file, mapping, needs), {}, []
         for name in (name for name in needs.tables if name in nanoaod.LEPTONS):
@@ -233,4 +256,9 @@ def read_events(path: Path, mapping: ColumnMap, needs: Needs, labelled: bool) ->
                 )
         weighted = ["weight"] * (labelled and "events.weight" in mapping.columns)
         tables["events"] = reader.columns("events", ("run", "block", "number", "weight"), weighted)
+        suspects = [name for name in file.names if re.search("weight|wgt", name, re.IGNORECASE)]
+        if labelled and suspects and "weight" not in tables["events"].columns and not mapping.unweighted:
+            raise InputError(
+                f"{path} has the column {suspects[0]!r}: say in the map which is events.weight, or unweighted = true"
+            )
         return tables, file.totals

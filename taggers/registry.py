@@ -1,6 +1,5 @@
 """The shipped taggers by name, and those retrained or brought by users by their files."""
 
-import runpy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from tagbed.core.errors import InputError, choose
+from tagbed.core.scripts import defined_by
 from tagbed.core.tables import Array, Batch
 from tagbed.taggers.algorithms import DEEPCSV_CLASSES, Jets
 from tagbed.taggers.base import SIDES, TAGGING_TABLES, Side
@@ -162,7 +162,7 @@ def _from_file(path: Path, detector: str) -> AnyTagger:
     if not path.is_file():
         raise InputError(f"cannot read the tagger {path}: there is no such file")
     if path.suffix.lower() == ".py":
-        found = runpy.run_path(str(path)).get("tagger")
+        found = defined_by(path, "tagger")
         if not isinstance(found, AnyTagger):
             raise InputError(f"{path} must define tagger = tagbed.Tagger(...)")
         return found

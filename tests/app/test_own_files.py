@@ -182,10 +182,36 @@ def test_a_map_reads_other_names_and_units_from_the_command_line(padded, native,
         ('met.phi = "met/phi"', "", "tag_and_probe needs met.phi"),
         ("tt_*", "other*", "cross section of tt_1.h5"),
         ("energy_unit", "unit", "map.toml"),
+        ("cross_section", "cross_sec", "the nearest is 'cross_section'"),
+        ("jets.jvt =", "jets.jtv =", "jets.jvt"),
+        ("jets.flavour =", "jets.flavor =", "'jets.flavor'; the nearest is 'jets.flavour'"),
+        ("working_points.deepcsv", "working_points.dl1", "none for deepcsv"),
     ):
         (padded / "map.toml").write_text(text.replace(old, new))
         status, _, error = run(f"{line} --luminosity 1 --force")
         assert status == 2 and cause in error and len(error.splitlines()) == 1
+
+
+def test_a_weight_that_the_map_does_not_name_is_not_taken_as_one_unasked(padded, native):
+    def calibrate():
+        files, luminosity = [padded / "tt_1.h5", padded / "tt_2.h5"], native.settings["luminosity_per_fb"]
+        return tagbed.calibrate(
+            "tag_and_probe", padded / "data.h5", files, "deepcsv", map=padded / "map.toml", luminosity=luminosity
+        )
+
+    with h5py.File(padded / "tt_1.h5", "a") as file:
+        file["weight_mc"] = np.ones(400)
+    with pytest.raises(InputError, match=r"weight_mc.*events\.weight"):
+        calibrate()
+    (padded / "map.toml").write_text("unweighted = true\n" + (padded / "map.toml").read_text(encoding="utf-8-sig"))
+    assert values(calibrate())[:, 0] == pytest.approx(values(native)[:, 0], abs=0.005)
+
+
+@pytest.mark.parametrize("factor", [0.1, 10, 1000])
+def test_a_wrong_luminosity_is_refused(folder, native, factor):
+    luminosity = factor * native.settings["luminosity_per_fb"]
+    with pytest.raises(InputError, match="check the luminosity"):
+        tagbed.calibrate("tag_and_probe", folder / "data.h5", folder / "mc.h5", "deepcsv", luminosity=luminosity)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import chi2, kstest
 
 from tagbed.calib import judge as judging
+from tagbed.calib.by_label import usual_points
 from tagbed.calib.judge import judge
 from tagbed.calib.methods.tag_and_probe import TagAndProbe
 from tagbed.calib.samples import PseudoData, Simulation
@@ -92,3 +93,20 @@ def test_a_pure_sample_closes_although_the_difference_has_no_error(toy):
     )
     assert closure.difference_error.max() < 1e-12
     assert closure.closes
+
+
+def test_a_result_of_the_wrong_shape_is_named(toy):
+    class WithoutInclusive(TagAndProbe):
+        def estimate(self, data, mc, inputs):
+            return super().estimate(data, mc, inputs)[:, :-1]
+
+    with pytest.raises(InputError, match=r"estimate of tag_and_probe must give .* \(3, 7\) here, not \(3, 6\)"):
+        judge(WithoutInclusive(), *toy.samples(2000))
+
+
+def test_no_working_points_are_set_on_a_score_with_the_wrong_sign(toy):
+    _, simulation, tagger = toy.samples(2000)
+    assert usual_points(simulation, tagger.name)["L"] == pytest.approx(0.11 * np.log(10), rel=0.15)
+    simulation.tables["scores"].rows[tagger.name] *= -1
+    with pytest.raises(InputError, match="turn its sign"):
+        usual_points(simulation, tagger.name)

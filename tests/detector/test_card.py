@@ -46,6 +46,8 @@ def test_a_card_saved_on_windows_is_the_same(card):
         ("[0.01, 0.02]", "[-0.01, 0.02]", "'pixel4': both resolutions must be positive"),
         ("radius = 160", "radius = 176", "out of order"),
         ("radius = 160", "radius = 1600", "out of order"),
+        ('sensor = "pixel"', "", "say which sensor"),
+        ("[0.01, 0.02]", "[10, 20]", "in mm"),
         ("thickness", "thicknes", "thickness"),
         ("tracker.field = 4.0", "tracker.field = 0", "tracker.field"),
     ],

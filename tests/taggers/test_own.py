@@ -51,10 +51,16 @@ def test_a_callable_and_an_onnx_file_see_the_stored_tracks(onnx_file):
 
 def test_it_is_evaluated_from_a_file_without_new_simulation(tmp_path):
     script = tmp_path / "mine.py"
-    script.write_text("import tagbed\ntagger = tagbed.Tagger(lambda jets: jets[:, 0], ['track_ip3d_significance_2'])")
-    tagbed.simulate("ttbar", 400, taggers=[], keep=["jet_tracks"], out=tmp_path / "a.h5")
-    figures = tagbed.evaluate(tmp_path / "a.h5", tagger=str(script)).figures
-    assert figures["own_L_light"] == pytest.approx(0.1, abs=0.002) and figures["own_L_b"] > 0.55
+    (tmp_path / "beside_mine.py").write_text("INPUTS = ['track_ip3d_significance_2']")
+    script.write_text("import tagbed, beside_mine\ntagger = tagbed.Tagger(lambda jets: jets[:, 0], beside_mine.INPUTS)")
+    tagbed.simulate("ttbar", 400, taggers=["jp"], keep=["jet_tracks"], out=tmp_path / "a.h5")
+    result = tagbed.evaluate(tmp_path / "a.h5", tagger=[str(script), "deepcsv"])
+    assert result.figures["own_L_light"] == pytest.approx(0.1, abs=0.002) and result.figures["own_L_b"] > 0.55
+    assert result.plot("roc_b_light").axes[0].get_legend_handles_labels()[1] == ["jp", "own", "deepcsv"]
+
+    tagbed.simulate("ttbar", 5, taggers=["jp"], settings={"detector.tracker.field": 3}, out=tmp_path / "b.h5")
+    with pytest.raises(tagbed.InputError, match="one detector"):
+        tagbed.evaluate([tmp_path / "a.h5", tmp_path / "b.h5"])
 
 
 @pytest.mark.parametrize(
