@@ -34,7 +34,7 @@ def side_by_side(closures: Sequence[Closure]) -> Plot:
     axes.set_yticks(y, [plots.literal(own.measurement.method) for own in closures], fontsize="x-small")
     if np.isfinite(value).any():  # a huge systematic error may leave the frame
         low, high = np.nanmin([value - 3 * stat, truth]), np.nanmax([value + 3 * stat, truth])
-        axes.set_xlim(min(low, 0.98), max(high, 1.02))
+        axes.set_xlim(min(low, 0.98) - 0.05 * (high - low), max(high, 1.02) + 0.05 * (high - low))
     axes.set_ylim(len(y) - 0.4, -0.8 - 0.12 * len(y))
     axes.legend(ncols=2, loc="upper center", fontsize="x-small")
     return plot
