@@ -74,12 +74,6 @@ def _prepared(process: str, settings: HardSettings) -> list[_Source]:
         return _sources(choose("process", process, CATALOGUE), own)
 
 
-def cross_section(process: str, settings: HardSettings) -> float:
-    """In pb, with the K factor and the branching fraction of forced decays, before the lepton filter."""
-    unbiased = settings.changed({"pt_hat_sampling": "natural", "bottom_bias": 1.0, "charm_bias": 1.0})
-    return sum(source.sampler.integral for source in _prepared(process, unbiased))
-
-
 def _collide(sources: list[_Source], keys: Array) -> Batch:
     cumulative = np.cumsum([source.sampler.rate for source in sources])
     picked = np.searchsorted(cumulative, uniforms_below(keys, _REACTION) * cumulative[-1])

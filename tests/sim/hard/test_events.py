@@ -13,11 +13,17 @@ from tagbed.core.schema.collision import INCOMING, OUTGOING, RESONANCE
 from tagbed.core.tables import concatenate
 from tagbed.sim.amplitudes.program import Parameters, amplitude
 from tagbed.sim.hard import exact, qcd, sampler
-from tagbed.sim.hard.events import HARD_PROCESSES, cross_section, hard_events
+from tagbed.sim.hard.events import HARD_PROCESSES, _prepared, hard_events
 from tagbed.sim.hard.sampler import Sampler
 from tagbed.sim.hard.settings import HardSettings
 
 KEYS = event_keys(1, "mc", "any", np.arange(40_000), "hard")
+
+
+def cross_section(process, settings):
+    """In pb, with the K factor and the branching fraction of forced decays, before the lepton filter."""
+    unbiased = settings.changed({"pt_hat_sampling": "natural", "bottom_bias": 1.0, "charm_bias": 1.0})
+    return sum(source.sampler.integral for source in _prepared(process, unbiased))
 
 
 def pt_hat(batch):
