@@ -18,7 +18,6 @@ from tagbed.study import Study
 
 TAGGER = "deepcsv"
 COMPARES_METHODS = True
-DISTORTION = "none"  # the pseudo-data only give each method its quoted uncertainty
 RIVALS = {"cms2016": ("jp", "csvv2", "deepcsv", "transformer"), "atlas_run2": ("jp", "mv2c10")}
 # Each value of a setting of the detector costs every sample again. So these scans have a smaller size, and few values.
 RESIMULATED: dict[Size, Size] = {"quick": "quick", "standard": "quick", "full": "standard"}
@@ -33,7 +32,7 @@ def turned(study: Study, recipe: Recipe, nominal: Simulation, knob: Knob) -> dic
 
 
 def scans(study: Study, smaller: Study, method: Method) -> dict[str, Scan]:
-    """The quoted uncertainty is that of the size `standard`, so that the map does not depend on the size."""
+    """The pseudo-data only give the quoted uncertainty, which is scaled to the size `standard` for every map."""
     pseudo_data, simulation, tagger = study.samples(recipe := method.recipe)
     measured = (setup := Setup(method, simulation, tagger)).measure(pseudo_data.data, {})
     statistical = measured.stat_covariance + measured.simulation_covariance
