@@ -189,7 +189,9 @@ def run(study: Study) -> Result:
         *tag_probability_checks(events["mc"], mc, ratio),
     ]
     return Result(
-        headline=f"mu = {combined.mu:.1f} ({low:.1f} to {high:.1f}), below {combined.limit_observed:.1f} at 95% CL.",
+        headline=f"mu = {combined.mu:.1f} ({low:.1f} to {high:.1f}), below {combined.limit_observed:.1f} at 95% CL. "
+        f"The truth is 1. Without their Poisson fluctuations the pseudo-data give {calibrated.mu:.1f}: that offset "
+        "holds the noise of the simulated events behind them, which shrinks with the size and is not in the errors.",
         checks=checks,
         figures=figures,
         sheets=sheets(filled, fits),

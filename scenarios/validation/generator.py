@@ -42,6 +42,7 @@ _OURS, _PYTHIA = plots.COLOURS["b"], "black"
 _COLUMNS, _PANELS = 4, 16
 
 Reference = Mapping[str, Any]
+_IN_GEV = "(?<!over_jet)_pt$|_mass$|_ttbar$|ptrel$|sum_et|ptsum"  # a pattern of observables' names
 
 
 def _batch(sample: Sample, seed: int, settings: GeneratorSettings, first: int) -> dict[str, Entries]:
@@ -74,7 +75,8 @@ def _draw_histogram(axes: Axes, name: str, entries: Any, histogram: Reference) -
     axes.stairs(ours / widths, edges, color=_OURS, linewidth=1.5, label="tagbed")
     centres, errors = edges[:-1] + 0.5 * widths, np.array(histogram["errors"]) / widths
     axes.errorbar(centres, contents / widths, errors, fmt="o", markersize=2.5, color=_PYTHIA, label="Pythia 8")
-    axes.set_xlabel(name, fontsize=10, loc="center")
+    unit = " [GeV]" if re.search(_IN_GEV, name) else " [mm]" if name.endswith("lxy") else ""
+    axes.set_xlabel(name + unit, fontsize=10, loc="center")
     axes.set(xlim=edges[[0, -1]], yscale="log" if widths.max() > 3.0 * widths.min() else "linear")
     axes.tick_params(labelsize=9, length=4)
     axes.tick_params(which="minor", length=2)
@@ -89,11 +91,12 @@ def _distributions(sample: str, ours: Mapping[str, Estimate], theirs: Mapping[st
         rows = -(-len(shown) // _COLUMNS)
         figure = Figure(figsize=(12.0, 0.4 + 2.3 * rows), layout="constrained")
         figure.suptitle(sample, fontsize=13)
+        figure.supylabel("Probability density", fontsize=13)
         for place, name in enumerate(shown, 1):
             axes = figure.add_subplot(rows, _COLUMNS, place)
             _draw_histogram(axes, name, ours[name].entries, theirs[name]["histogram"])
         figure.axes[0].legend(fontsize=9)
-        pages.append(plots.Plot(f"{sample}_{page}", f"Probability densities in {sample}, in GeV and mm.", figure))
+        pages.append(plots.Plot(f"{sample}_{page}", f"Probability densities in {sample}, beside Pythia's.", figure))
     return pages
 
 
