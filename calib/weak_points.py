@@ -20,21 +20,30 @@ def bias(setup: Setup, varied: Simulation | None = None, seed: int = 1, replicas
     """Value less truth [working point, bin], and its error from a bootstrap of the shared collisions.
 
     Without `varied`, it is the method's bias on the simulation itself. With it, it is the further bias.
+    Where `varied` moves events between cells, only the nominal side would share the templates' noise, and a fit's bias
+    from that noise would pass for the variation's. So there each half of the collisions meets the other's templates.
     """
     method, nominal = setup.method, setup.simulation
     if varied is not None and not np.array_equal(varied.collision, nominal.collision):
         raise InputError("a varied simulation must show the same collisions as the nominal one")
     histograms = setup.mc if varied is None or varied.tables is nominal.tables else setup.fill_labelled(varied)
 
-    def difference(counts: Array) -> Array:
-        mc = setup.mc.counts((counts * nominal.weight)[setup.mc.events])
-        sides = [mc] if varied is None else [mc, histograms.counts((counts * varied.weight)[histograms.events])]
+    def against(in_mc: Array, in_data: Array) -> Array:
+        mc = setup.mc.counts((in_mc * nominal.weight)[setup.mc.events])
+        sides = [setup.mc.counts((in_data * nominal.weight)[setup.mc.events])]
+        sides += [] if varied is None else [histograms.counts((in_data * varied.weight)[histograms.events])]
         found = [
             scale_factors(method, without_labels(data), mc, true_inputs(method, data, mc))
             - true_factors(method, data, mc, method.flavour)
             for data in sides
         ]
         return np.asarray(found[0] if varied is None else found[1] - found[0])
+
+    def difference(counts: Array) -> Array:
+        if histograms is setup.mc:
+            return against(counts, counts)
+        odd = 2 * counts * (np.arange(len(counts)) % 2)
+        return np.asarray(0.5 * (against(odd, 2 * counts - odd) + against(2 * counts - odd, odd)))
 
     # Fits want counts of a natural size, and weights are in pb.
     rng, scale = np.random.default_rng(named_key(seed, method.name, "weak point")), 1 / np.abs(nominal.weight).mean()
