@@ -109,11 +109,12 @@ def calibrate(
 
     simulation = replace(as_simulation(simulated, found.recipe.kinds, found.name), helpers=helpers)
     cuts = {name.lower(): points for name, points in mapping.working_points.items()}
+    unused = sorted(cuts.keys() - {own.name.lower() for own in (column, *helpers.values())})
     for own in (column, *(helpers[name] for name in helpers if name not in (methods.NEGATIVE, methods.MUON_BLIND))):
         points = cuts.get(own.name.lower()) or simulated[0].working_points.get(own.name)
-        if not points and cuts and own is column:
+        if not points and unused and own is column and found.flavour in FLAVOURS:
             raise InputError(
-                f"the map has working points for {' and '.join(mapping.working_points)}, but none for {own.name}: "
+                f"the map has working points for {' and '.join(unused)}, but none for {own.name}: "
                 "give them, or take out [working_points] for those at the usual mistag rates"
             )
         if not points and own.collection == collection and found.flavour in FLAVOURS:

@@ -205,7 +205,7 @@ def evaluate(
 ) -> None:
     """Plot ROC curves, discriminants and efficiencies."""
     out = out or Path("out", files[0].stem)
-    tagbed.evaluate(files, tagger=tagger or (), out=out, force=force)
+    tagbed.evaluate(files, tagger=tagger, out=out, force=force)
     print(out / "report.html")
 
 

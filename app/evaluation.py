@@ -30,7 +30,7 @@ _READ = {table_name(collection, name) for collection in ("jets", "fat_jets", "su
 class _File(NamedTuple):
     batch: Batch
     description: Mapping[str, Any]
-    points: Mapping[str, Mapping[str, float]]  # of the taggers that were scored anew
+    points: Mapping[str, Mapping[str, float]]  # of the taggers that were asked for
 
 
 def _read(path: Path, taggers: Sequence[str | AnyTagger]) -> _File:
@@ -40,6 +40,7 @@ def _read(path: Path, taggers: Sequence[str | AnyTagger]) -> _File:
         points = {}
         for found in find_taggers(taggers, file.description["settings"]["detector"]["base"]):
             if found.fingerprint and file.description["taggers"].get(found.name) == found.fingerprint:
+                points[found.name] = found.working_points
                 continue
             if found.collection != "jets":
                 raise InputError(
@@ -48,8 +49,9 @@ def _read(path: Path, taggers: Sequence[str | AnyTagger]) -> _File:
                 )
             if not set(tagger_tables(found)) <= set(file.tables):
                 raise InputError(f"{found.name} needs each jet's tracks: make {path} with --keep jet_tracks")
-            columns[found.name], points[found.name] = scored(file, found)[found.name], found.working_points
-        if points:
+            name = found.name + "_new" * (found.name in columns)
+            columns[name], points[name] = scored(file, found)[found.name], found.working_points
+        if columns:
             batch["scores"] = Table.from_columns(columns, batch["jets"].offsets)
         return _File(batch, file.description, points)
 
@@ -61,15 +63,16 @@ def _small_jets(files: Sequence[_File], card: str) -> Iterator[Plot | Sheet | tu
             "the files hold no scores of small jets. Fat jets are evaluated from a file of "
             f"{' or '.join(SIGNALS)} together with one of dijet, each with jets of {' or '.join(PT_RANGES)}"
         )
-    if len(set(columns)) > 1:
-        raise InputError("the files must hold the scores of the same taggers")
-    batch = concatenate({name: file.batch[name] for name in _SMALL} for file in files)
+    if not (shared := [name for name in columns[0] if all(name in own for own in columns)]):
+        raise InputError("the files have no tagger in common")
+    batch = concatenate({name: file.batch[name] for name in _SMALL if name != "scores"} for file in files)
     jets = LabelledJets.of(batch, card)
     pileup = batch["crossing"]["mean_pileup"][batch["jets"].event_index]
     rivals: dict[tuple[str, str], dict[str, Array]] = {}
     rates: dict[str, dict[str, str]] = {}
-    for name in columns[0]:
-        score, (signal, *backgrounds) = batch["scores"][name], target_of(name)
+    for name in shared:
+        score = np.concatenate([file.batch["scores"][name] for file in files])
+        signal, *backgrounds = target_of(name)
         if not all(jets.having(kind).any() for kind in (signal, backgrounds[0])):
             continue
         for background in (kind for kind in backgrounds if jets.having(kind).any()):
@@ -111,7 +114,7 @@ def _boosted(files: Sequence[_File], card: str) -> Iterator[Plot]:
 def evaluate(
     files: FilePath | Sequence[FilePath],
     *,
-    tagger: str | AnyTagger | Sequence[str | AnyTagger] = (),
+    tagger: str | AnyTagger | Sequence[str | AnyTagger] | None = None,
     out: FilePath | None = None,
     force: bool = False,
 ) -> Result:
@@ -124,7 +127,8 @@ def evaluate(
         raise InputError("give at least one sample file")
     if out is not None:
         check_output(Path(out), force, paths)
-    read = [_read(path, tagger if isinstance(tagger, list | tuple) else [tagger]) for path in paths]
+    added = [tagger] if isinstance(tagger, str | PathLike | AnyTagger) else tagger or ()
+    read = [_read(path, added) for path in paths]
     first, *others = (file.description["settings"]["detector"] for file in read)
     if any(own != first for own in others):
         raise InputError("the files' jets are counted together, so they must be of one detector; evaluate each alone")

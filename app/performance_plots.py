@@ -18,15 +18,18 @@ _EDGES = {
     "pt": np.array([20, 30, 45, 70, 100, 140, 200, 300, 450, 700, 1000, 1500, 2500]),
     "abseta": np.linspace(0.0, 2.5, 9),
 }
+_WIDEST_STEP = 0.25  # in efficiency
 _LEAST_JETS = 20  # a bin with fewer is left out
 
 
 def _draw_curve(axes: Axes, curve: Curve, colour: str, style: str = "-", label: str | None = None) -> None:
-    shown = curve.background > 0
-    shown[0] = False  # the lowest cut passes the untaggable jets too, and no cut lies between it and the next
-    efficiency, rate, error = (values[shown] for values in curve)
-    axes.plot(efficiency, rate, style, color=colour, linewidth=1.8, label=label)
-    axes.fill_between(efficiency, rate - error, rate + error, color=colour, alpha=0.15, linewidth=0)
+    """Where many jets share a score, no cut lies between two points, and the line is broken."""
+    efficiency, rate, error = (values[curve.background > 0] for values in curve)
+    gaps = np.flatnonzero(np.abs(np.diff(efficiency)) > _WIDEST_STEP) + 1
+    for part in np.split(np.arange(len(efficiency)), gaps):
+        x, y, marker = efficiency[part], rate[part], "." if len(part) == 1 else ""
+        axes.plot(x, y, style + marker, color=colour, linewidth=1.8, label=None if part[:1].any() else label)
+        axes.fill_between(x, y - error[part], y + error[part], color=colour, alpha=0.15, linewidth=0)
 
 
 def roc(name: str, scores: Mapping[str, Array], jets: LabelledJets, signal: str, backgrounds: Sequence[str]) -> Plot:

@@ -61,7 +61,7 @@ class Plot:
     @property
     def wide(self) -> bool:
         """Whether its text needs more than one column of a report."""
-        return self.figure.get_figwidth() > 1.25 * _LOOK["figure.figsize"][0]
+        return bool(self.figure.get_figwidth() > 1.25 * _LOOK["figure.figsize"][0])
 
     def png(self) -> bytes:
         buffer = io.BytesIO()

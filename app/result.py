@@ -210,7 +210,7 @@ def _verdict(closure: Closure) -> tuple[str, str]:
         errors = closure.difference_error[:, -1][closure.measurement.ok[:, -1]]
         best, worst = (f"{error:.3f}" if error < 0.1 else f"{error:.2f}" for error in (errors.min(), errors.max()))
         reach = best if best == worst else f"{best} to {worst}"
-        return "good", f"{subject} closes: it agrees with the truth, in a test precise to {reach}."
+        return "good", f"{subject} closes: it agrees with the truth, and the error of their difference is {reach}."
     if closure.covered:
         return "fair", f"{subject} does not close, but its systematic error covers the bias."
     return "bad", f"{subject} does not close, and its errors do not cover the bias."

@@ -161,8 +161,7 @@ class Study:
     def record(self) -> dict[str, Any]:
         """The settings of results.json: the choices, how the two sides differ, and each sample in full."""
         mc, data = (flatten(self.settings(role).model_dump(mode="json")) for role in ("mc", "data"))
-        chosen = {"size": self.size, "changes": flatten(self.changes)}
-        chosen |= {"detector": str(self.detector)} if self.detector else {}
+        chosen = {"size": self.size, "detector": str(self.detector), "changes": flatten(self.changes)}
         if "taggers" not in self._used:  # no pseudo-data were calibrated
             return chosen | {"resolved": mc} | self._used
         differences = {key: {"mc": mc[key], "data": data[key]} for key in mc if mc[key] != data[key]}

@@ -54,8 +54,8 @@ class ScaleFactors:
         name = f"{self.tagger}_{name}"
         if name not in list(self.corrections):  # its own `in` raises IndexError for a missing name
             raise InputError(
-                f"the file has no correction {name!r}, only {', '.join(self.corrections)}. "
-                "If a flavour was not measured, leave it out of `flavours`"
+                f"the file has no correction {name!r}, only {', '.join(self.corrections)}"
+                + "; leave flavours that were not measured out of `flavours`" * name.endswith(("_incl", "_comb"))
             )
         try:
             return np.asarray(self.corrections[name].evaluate(*inputs))

@@ -58,7 +58,9 @@ class Section(BaseModel):
                 schema = cls.model_json_schema()
                 sections = (schema, *schema.get("$defs", {}).values())
                 names = [name for section in sections for name in section.get("properties", ())]
-                raise unknown("setting", str(first["loc"][-1]), names) from None
+                if (name := str(first["loc"][-1])) in names:
+                    raise InputError(f"setting {key}: {name} belongs in another table, or above the first") from None
+                raise unknown("setting", name, names) from None
             given = "" if isinstance(first["input"], dict) else f" = {first['input']!r}"
             raise InputError(f"setting {key}{given}: {reason}" if key else reason) from None
 

@@ -33,10 +33,10 @@ class Layer(Section):
 
     @model_validator(mode="after")
     def _sensors_are_described(self) -> Self:
-        if "sensor" not in self.model_fields_set and any((*self.resolution, *self.pitch)):
-            raise ValueError(f"layer {self.name!r}: it has a resolution or pitch, so say which sensor: pixel or strip")
         if max(self.resolution[0], *self.pitch) > _COARSEST:
-            raise ValueError(f"layer {self.name!r}: resolution and pitch are in mm, and at most {_COARSEST:g}")
+            raise ValueError(
+                f"layer {self.name!r}: pitch and the r-phi resolution are in mm, and at most {_COARSEST:g}"
+            )
         if self.sensor != "none" and min(self.resolution) <= 0:
             raise ValueError(f"layer {self.name!r}: both resolutions must be positive")
         if self.sensor == "pixel" and min(self.pitch) <= 0:
@@ -176,6 +176,8 @@ def _merged_layers(layers: tuple[Layer, ...], changes: Any, kind: type[Layer], p
         try:
             own = {choose("setting", key, kind.model_fields): value for key, value in change.items()}
             by_name[name] = kind.checked(by_name.get(name, {}) | own).model_dump()
+            if by_name[name]["sensor"] == "none" and "sensor" not in own and own.keys() & {"resolution", "pitch"}:
+                raise InputError("it has a resolution or pitch, so say which sensor: pixel or strip")
         except InputError as error:
             raise InputError(f"layer {name!r}: {str(error).removeprefix(f'layer {name!r}: ')}") from None
         listed.append(name)

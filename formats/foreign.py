@@ -45,7 +45,7 @@ class ColumnMap(Section):
     luminosity: PositiveFloat | None = Field(None, description="of the data, in 1/fb")
     least_lepton_id: int = Field(3, description="for an identification that is a number, as Electron_cutBased is")
     uses_soft_muons: bool = Field(False, description="whether the tagger looks at muons in jets")
-    unweighted: bool = Field(False, description="that the simulation has no weights, whatever its columns are called")
+    unweighted: bool = Field(False, description="that no column of a simulation without events.weight is a weight")
     columns: dict[str, str] = Field({}, description="the file's name for each of ours, such as jets.pt")
     working_points: dict[str, dict[str, float]] = Field({}, description="by tagger, then by name")
     samples: tuple[Files, ...] = ()
@@ -224,7 +224,7 @@ def _check_keys(mapping: ColumnMap, needs: Needs) -> None:
         return table == other_table and alike
 
     for key in (key for key in mapping.columns if key not in known):
-        if missed := [own for own in known if own not in mapping.columns and nearly(key, own)]:
+        if missed := [own for own in known_keys() if own not in mapping.columns and nearly(key, own)]:
             raise unknown("column of the map", key, missed)
         if key.partition(".")[0] not in nanoaod.COLLECTIONS:
             raise unknown("column of the map", key, known)
@@ -259,6 +259,6 @@ def read_events(path: Path, mapping: ColumnMap, needs: Needs, labelled: bool) ->
         suspects = [name for name in file.names if re.search("weight|wgt", name, re.IGNORECASE)]
         if labelled and suspects and "weight" not in tables["events"].columns and not mapping.unweighted:
             raise InputError(
-                f"{path} has the column {suspects[0]!r}: say in the map which is events.weight, or unweighted = true"
+                f"{path} has the column {suspects[0]!r}: map events.weight, or start the map with unweighted = true"
             )
         return tables, file.totals

@@ -58,6 +58,10 @@ def test_it_is_evaluated_from_a_file_without_new_simulation(tmp_path):
     assert result.figures["own_L_light"] == pytest.approx(0.1, abs=0.002) and result.figures["own_L_b"] > 0.55
     assert result.plot("roc_b_light").axes[0].get_legend_handles_labels()[1] == ["jp", "own", "deepcsv"]
 
+    rival = tagbed.Tagger(lambda jets: jets[:, 0], ["sv_mass"], name="jp", working_points={"M": 1.5})
+    figures = tagbed.evaluate(tmp_path / "a.h5", tagger=rival).figures
+    assert figures["jp_new_M_cut"] == 1.5 and figures["jp_M_b"] == result.figures["jp_M_b"]
+
     tagbed.simulate("ttbar", 5, taggers=["jp"], settings={"detector.tracker.field": 3}, out=tmp_path / "b.h5")
     with pytest.raises(tagbed.InputError, match="one detector"):
         tagbed.evaluate([tmp_path / "a.h5", tmp_path / "b.h5"])
