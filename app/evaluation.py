@@ -1,7 +1,9 @@
 """`tagbed evaluate`: how well the taggers of a sample file do, by its labels."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,9 +14,9 @@ from tagbed import performance_plots as drawn
 from tagbed import plots
 from tagbed.core.errors import InputError
 from tagbed.core.schema.collections import table_name
-from tagbed.core.tables import Array, Batch, Table, concatenate
+from tagbed.core.tables import Array, Batch, Table
 from tagbed.formats.output import FilePath, check_output
-from tagbed.formats.samples import open_sample, with_weights_scaled
+from tagbed.formats.samples import open_sample, run_number, source_of, with_weights_scaled
 from tagbed.plots import Plot
 from tagbed.production import scored, tagger_tables
 from tagbed.result import Result, Sheet
@@ -28,6 +30,7 @@ _READ = {table_name(collection, name) for collection in ("jets", "fat_jets", "su
 
 
 class _File(NamedTuple):
+    path: Path
     batch: Batch
     description: Mapping[str, Any]
     points: Mapping[str, Mapping[str, float]]  # of the taggers that were asked for
@@ -53,25 +56,55 @@ def _read(path: Path, taggers: Sequence[str | AnyTagger]) -> _File:
             columns[name], points[name] = scored(file, found)[found.name], found.working_points
         if columns:
             batch["scores"] = Table.from_columns(columns, batch["jets"].offsets)
-        return _File(batch, file.description, points)
+        return _File(path, batch, file.description, points)
+
+
+def _check_alike_and_distinct(files: Sequence[_File]) -> None:
+    for first, second in combinations(files, 2):
+        one, other = first.description, second.description
+        if one["settings"]["detector"] != other["settings"]["detector"]:
+            raise InputError(
+                "the files' jets are counted together, so they must be of one detector; evaluate each alone"
+            )
+        if source_of(one) == source_of(other) and run_number(one) == run_number(other):
+            raise InputError(
+                f"{first.path} and {second.path} hold the same collisions, which would count twice: "
+                "evaluate each alone, or simulate each with its own --seed"
+            )
+
+
+def _together(files: Sequence[_File]) -> Batch:
+    """With the tables and columns that all have. The parts of one sample share its cross section by their events."""
+    groups, events = [source_of(file.description)["group"] for file in files], Counter[str]()
+    for group, file in zip(groups, files, strict=True):
+        events[group] += len(file.batch["events"])
+    batches = [
+        with_weights_scaled(file.batch, len(file.batch["events"]) / events[group])
+        for group, file in zip(groups, files, strict=True)
+    ]
+    joined = {}
+    for name in set.intersection(*map(set, batches)):
+        tables = [batch[name] for batch in batches]
+        if shared := [column for column in tables[0].columns if all(column in own.columns for own in tables)]:
+            dtype = np.dtype([(column, tables[0].rows.dtype[column]) for column in shared])
+            joined[name] = Table.concatenate([table.as_dtype(dtype) for table in tables])
+    return joined
 
 
 def _small_jets(files: Sequence[_File], card: str) -> Iterator[Plot | Sheet | tuple[str, float]]:
-    columns = [file.batch["scores"].columns if "scores" in file.batch else () for file in files]
-    if not any(columns):
+    if not any("scores" in file.batch for file in files):
         raise InputError(
             "the files hold no scores of small jets. Fat jets are evaluated from a file of "
             f"{' or '.join(SIGNALS)} together with one of dijet, each with jets of {' or '.join(PT_RANGES)}"
         )
-    if not (shared := [name for name in columns[0] if all(name in own for own in columns)]):
+    if "scores" not in (batch := _together(files)):
         raise InputError("the files have no tagger in common")
-    batch = concatenate({name: file.batch[name] for name in _SMALL if name != "scores"} for file in files)
     jets = LabelledJets.of(batch, card)
     pileup = batch["crossing"]["mean_pileup"][batch["jets"].event_index]
     rivals: dict[tuple[str, str], dict[str, Array]] = {}
     rates: dict[str, dict[str, str]] = {}
-    for name in shared:
-        score = np.concatenate([file.batch["scores"][name] for file in files])
+    for name in batch["scores"].columns:
+        score = batch["scores"][name]
         signal, *backgrounds = target_of(name)
         if not all(jets.having(kind).any() for kind in (signal, backgrounds[0])):
             continue
@@ -103,8 +136,11 @@ def _small_jets(files: Sequence[_File], card: str) -> Iterator[Plot | Sheet | tu
 
 
 def _boosted(files: Sequence[_File], card: str) -> Iterator[Plot]:
-    having = {own.description["source"]: own.batch for own in files if own.batch.keys() & _OF_FAT_JETS}
-    for process in SIGNALS.keys() & having.keys() if "dijet" in having else ():
+    by_process: dict[str, list[_File]] = {}
+    for file in (file for file in files if file.batch.keys() & _OF_FAT_JETS):
+        by_process.setdefault(file.description["source"], []).append(file)
+    having = {process: _together(own) for process, own in by_process.items()}
+    for process in sorted(SIGNALS.keys() & having.keys()) if "dijet" in having else ():
         for label, pt in PT_RANGES.items():
             for background, curves in compared(process, having[process], having["dijet"], card, pt).items():
                 name = plots.file_name(process, background, f"{pt[0]:.0f}")
@@ -129,17 +165,15 @@ def evaluate(
         check_output(Path(out), force, paths)
     added = [tagger] if isinstance(tagger, str | PathLike | AnyTagger) else tagger or ()
     read = [_read(path, added) for path in paths]
-    first, *others = (file.description["settings"]["detector"] for file in read)
-    if any(own != first for own in others):
-        raise InputError("the files' jets are counted together, so they must be of one detector; evaluate each alone")
-    card = first["base"]
+    _check_alike_and_distinct(read)
+    card = read[0].description["settings"]["detector"]["base"]
     with plots.style():
         boosted = [*_boosted(read, card)]
         only_boosted = boosted and not any("scores" in file.batch for file in read)
         found = [*(() if only_boosted else _small_jets(read, card)), *boosted]
     result = Result.of(sorted(found, key=lambda own: not (isinstance(own, Plot) and own.name.startswith("roc"))))
     description = f"Taggers by the labels of {', '.join(path.name for path in paths)}."
-    settings = {"files": {str(path): file.description for path, file in zip(paths, read, strict=True)}}
+    settings = {"files": {str(file.path): file.description for file in read}}
     result = replace(result, scenario="evaluate", description=description, settings=settings)
     if out is not None:
         result.save(out, force=True)

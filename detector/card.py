@@ -189,7 +189,10 @@ def load_card(detector: str | Path) -> Card:
     """A shipped card by name, or a TOML file that says which of them it `extends`."""
     path = Path(detector)
     if path.suffix.lower() != ".toml":
-        return _shipped_card(choose("detector", str(detector), DETECTORS))
+        try:
+            return _shipped_card(choose("detector", str(detector), DETECTORS))
+        except InputError as error:
+            raise InputError(f"{error}. The name of your own card must end in .toml") from None
     changes = read_toml(path)
     try:
         if "extends" not in changes:

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import tagbed
@@ -53,6 +54,7 @@ def test_simulate_display_and_evaluate(run, tmp_path):
         ("--process ttbar --events 5 --taggers mv2c10", "atlas_run2"),
         ("--process ttbar --events 5 --keep trcks", "tracks"),
         ("--process ttbar --events 5 --detector none.toml", "none.toml"),
+        ("--process ttbar --events 5 --detector phase1", "must end in .toml"),
         ("--process ttbar --events 5 --distortion sever", "severe"),
     ],
 )
@@ -70,3 +72,26 @@ def test_fat_jets_are_evaluated_without_any_score_of_small_jets(run, tmp_path):
     assert sorted(curves[1]) == ["Double-b", "Subjets"]
     status, _, error = run("evaluate hh.h5")
     assert status == 2 and "dijet" in error
+
+    def rates(*multijets):
+        lines = tagbed.evaluate(["hh.h5", *multijets]).plot("graviton_hh_multijet_300").axes[0].lines
+        return np.concatenate([line.get_ydata() for line in lines])
+
+    assert run(f"simulate --process dijet {options} --set generator.pt_hat_min=350 --seed 2 --out more.h5")[0] == 0
+    assert rates("qcd.h5", "more.h5") == pytest.approx(rates("more.h5", "qcd.h5"))
+    assert not np.array_equal(rates("qcd.h5", "more.h5"), rates("more.h5"))
+
+
+def test_the_parts_of_a_sample_share_its_cross_section(tmp_path):
+    def made(name, events, **options):
+        tagbed.simulate("ttbar", events, pileup=0, out=tmp_path / name, **options)
+        return tmp_path / name
+
+    files = made("large.h5", 200, taggers=["jp", "jbp"]), made("small.h5", 20, seed=2, taggers=["jbp", "deepcsv"])
+    figures = tagbed.evaluate(files).figures
+    assert not any(name.startswith(("jp", "deepcsv")) for name in figures)
+    large, small = (tagbed.evaluate(file).figures for file in files)
+    assert figures["jbp_M_b_error"] < large["jbp_M_b_error"] < small["jbp_M_b_error"]
+    assert min(large["jbp_M_b"], small["jbp_M_b"]) < figures["jbp_M_b"] < max(large["jbp_M_b"], small["jbp_M_b"])
+    with pytest.raises(tagbed.InputError, match="same collisions"):
+        tagbed.evaluate([files[0], made("again.h5", 20, taggers=["jbp"])])
