@@ -22,6 +22,9 @@ from tagbed.formats.columns import ColumnFile, open_columns
 
 _ENERGIES = {"GeV": GeV, "MeV": MeV}
 _VECTOR = ("pt", "eta", "phi", "mass")
+_LABELS = LAYOUTS["jet_labels"].dtype.names or ()
+_OF_EVENTS = ("run", "block", "number", "weight")
+_PILEUP = {"crossing": "mean_pileup", "crossing_labels": "n_pileup"}
 _HIGHEST_MEDIAN_PT = 5000.0  # GeV; above it the unit must be wrong
 _ISOLATION, _ISOLATED_PT, _OVERLAP = 0.15, 7.0, 0.4  # as in the reconstruction
 _MISSPELT = 0.85  # difflib's likeness: flavor has 0.92 with flavour, and the score deepflavour 0.78
@@ -79,29 +82,19 @@ def known_keys() -> list[str]:
     keys = [
         f"{name}.{column.name}" for name, parts in tables.items() for part in parts for column in LAYOUTS[part].columns
     ]
-    events = (
-        "events.run",
-        "events.block",
-        "events.number",
-        "events.weight",
-        "crossing.mean_pileup",
-        "crossing_labels.n_pileup",
-    )
-    return [*keys, *(f"{name}.id" for name in nanoaod.LEPTONS), *events]
+    others = [*((name, "id") for name in nanoaod.LEPTONS), *(("events", own) for own in _OF_EVENTS), *_PILEUP.items()]
+    return [*keys, *map(".".join, others)]
 
 
 class _Reader:
-    def __init__(self, file: ColumnFile, mapping: ColumnMap, needs: Needs) -> None:
-        self.file, self.mapping, self.needs, self.n_events = file, mapping, needs, -1
+    def __init__(self, file: ColumnFile, mapping: ColumnMap, needs: Needs, labelled: bool) -> None:
+        self.file, self.mapping, self.needs, self.labelled, self.n_events = file, mapping, needs, labelled, -1
 
     def name(self, key: str) -> str | None:
         """By the map; or else NanoAOD's, or that of tagbed's Parquet."""
         table, column = key.split(".", 1)
         if key in self.mapping.columns:
-            if self.mapping.columns[key] not in self.file.names and column not in (
-                "weight",
-                *LAYOUTS["jet_labels"].dtype.names,
-            ):  # type: ignore[misc]
+            if self.mapping.columns[key] not in self.file.names and column not in ("weight", *_LABELS):
                 raise InputError(
                     f"{self.file.path} has no column {self.mapping.columns[key]!r}, which the map gives for {key}"
                 )
@@ -114,11 +107,34 @@ class _Reader:
             tried += [column] * (column in self.needs.scores.get(table, ()))
         return next((name for name in tried if name in self.file.names), None)
 
-    def column(self, key: str, required: bool, lists: bool) -> tuple[Array, Array] | None:
+    def required(self, table: str) -> list[str]:
+        """The columns of a table without which the method cannot run."""
+        asked = [key.split(".", 1)[1] for key in self.needs.columns if key.startswith(f"{table}.")]
+        if table in nanoaod.LEPTONS:
+            return [*_VECTOR[:3], "charge", "isolated" if self.name(f"{table}.isolated") else "isolation", *asked]
+        if table in nanoaod.COLLECTIONS:
+            asked = [column for column in asked if self.labelled or column not in _LABELS]
+            return [*_VECTOR, *self.needs.scores.get(table, ()), *asked]
+        if table == "events":
+            return ["weight"] * (self.labelled and "events.weight" in self.mapping.columns)
+        return ["pt", "phi", *asked] if table == "met" else asked
+
+    def check_columns(self) -> None:
+        """Name all that are missing at once, so that a map is written in one go."""
+        tables = (*self.needs.tables, *_PILEUP, "events")
+        keys = dict.fromkeys(f"{table}.{column}" for table in tables for column in self.required(table))
+        if missing := [key for key in keys if self.name(key) is None]:
+            sought = [self.mapping.columns.get(key) or nanoaod.branch(*key.split(".", 1)) for key in missing]
+            selected = any(key.endswith(".isolation") for key in missing)
+            raise InputError(
+                f"{self.needs.method} needs {', '.join(missing)}, and {self.file.path} has no column "
+                f"{', '.join(map(repr, sought))}. Give your own names in the map, under [columns]"
+                + "; for leptons that you have selected, isolated stands in for isolation"
+                * selected
+            )
+
+    def column(self, key: str, lists: bool) -> tuple[Array, Array] | None:
         if (name := self.name(key)) is None:
-            if required:
-                usual = self.mapping.columns.get(key) or nanoaod.branch(*key.split(".", 1))
-                raise InputError(f"{self.needs.method} needs {key}, and {self.file.path} has no column {usual!r}")
             return None
         values, counts = self.file.read(name)
         if lists != (counts is not None):
@@ -131,11 +147,11 @@ class _Reader:
         self.n_events = len(counts)
         return values, counts
 
-    def columns(self, table: str, wanted: Collection[str], required: Collection[str]) -> Table:
-        """Those that the file has. In padded lists, a slot without a positive pT is empty."""
+    def columns(self, table: str, *optional: str) -> Table:
+        """The required ones, and those of the others that the file has. A padded slot has no positive pT."""
         lists, found = not LAYOUTS[table].per_event, {}
-        for column in wanted:
-            if (own := self.column(f"{table}.{column}", column in required, lists)) is not None:
+        for column in dict.fromkeys([*self.required(table), *optional]):
+            if (own := self.column(f"{table}.{column}", lists)) is not None:
                 found[column] = own
         if not found:
             return Table.per_event(np.zeros(self.n_events, np.dtype([])))
@@ -159,19 +175,10 @@ class _Reader:
             rows[name] = values * _ENERGIES[self.mapping.energy_unit] if unit == "GeV" else values
         return Table(rows, found.offsets)
 
-    def required(self, table: str) -> list[str]:
-        return [key.split(".", 1)[1] for key in self.needs.columns if key.startswith(f"{table}.")]
-
     def leptons(self, table: str) -> tuple[Table, bool]:
         """And whether their isolation was decided here, in which case the jets may still include them."""
-        derived = self.name(f"{table}.isolated") is None
-        if derived and self.name(f"{table}.isolation") is None:
-            raise InputError(
-                f"{self.needs.method} needs {table}.isolation, or {table}.isolated for leptons that you have selected, "
-                f"and {self.file.path} has no column {nanoaod.branch(table, 'isolation')!r}"
-            )
-        required = (*_VECTOR[:3], "charge", "isolation" if derived else "isolated")
-        found = _falling(self.columns(table, (*required, "mass", "id"), required))
+        found = _falling(self.columns(table, "mass", "id"))
+        derived = "isolated" not in found.columns
         leptons = self.typed(table, found)
         if derived:
             leptons.rows["isolated"] = (found["isolation"] < _ISOLATION) & (leptons["pt"] > _ISOLATED_PT)
@@ -181,11 +188,9 @@ class _Reader:
                 )
         return leptons, derived
 
-    def jets(self, collection: str, labelled: bool, leptons: Collection[Table]) -> Batch:
-        scores, labels = self.needs.scores.get(collection, ()), LAYOUTS["jet_labels"].dtype.names or ()
-        required = [*_VECTOR, *scores, *(own for own in self.required(collection) if labelled or own not in labels)]
-        optional = [*_DEFAULTS, *(("true_pt", "is_pileup", "parton_flavour") if labelled else ())]
-        found = self.columns(collection, dict.fromkeys([*required, *optional]), required)
+    def jets(self, collection: str, leptons: Collection[Table]) -> Batch:
+        labels = ("true_pt", "is_pileup", "parton_flavour") if self.labelled else ()
+        found = self.columns(collection, *_DEFAULTS, *labels)
         if collection == "jets":
             kept = np.ones(len(found), bool)
             for own in leptons:
@@ -195,11 +200,11 @@ class _Reader:
         tables = {collection: self.typed(collection, found)}
         if len(found) and not 1 < (median := np.median(tables[collection]["pt"])) < _HIGHEST_MEDIAN_PT:
             raise InputError(f"the jets of {self.file.path} have a median pT of {median:.3g} GeV: check energy_unit")
-        if scores:
+        if scores := self.needs.scores.get(collection):
             tables[table_name(collection, "scores")] = Table.from_columns(
                 {name: found[name].astype("f4") for name in scores}, found.offsets
             )
-        if labelled:
+        if self.labelled:
             own = tables[table_name(collection, "jet_labels")] = self.typed("jet_labels", found)
             own.rows["parton_flavour"] = np.abs(own["parton_flavour"])
             own.rows["flavour"] = np.where(np.abs(own["flavour"]) == 15, 0, own["flavour"])  # ATLAS's taus
@@ -234,18 +239,16 @@ def read_events(path: Path, mapping: ColumnMap, needs: Needs, labelled: bool) ->
     """The tables that a method needs, and the file's totals. "events" has any of run, block, number and weight."""
     _check_keys(mapping, needs)
     with open_columns(path, mapping.tree) as file:
-        reader, tables, overlapping = _Reader(file, mapping, needs), {}, []
+        reader, tables, overlapping = _Reader(file, mapping, needs, labelled), {}, []
+        reader.check_columns()
         for name in (name for name in needs.tables if name in nanoaod.LEPTONS):
             tables[name], derived = reader.leptons(name)
             overlapping += [tables[name].where(tables[name]["isolated"])] * derived
         for name in (name for name in needs.tables if name in nanoaod.COLLECTIONS):
-            tables |= reader.jets(name, labelled, overlapping)
+            tables |= reader.jets(name, overlapping)
         if "met" in needs.tables:
-            tables["met"] = reader.typed("met", reader.columns("met", ("pt", "phi"), ("pt", "phi")))
-        pileup = {
-            name: reader.columns(name, (own,), reader.required(name))
-            for name, own in (("crossing", "mean_pileup"), ("crossing_labels", "n_pileup"))
-        }
+            tables["met"] = reader.typed("met", reader.columns("met"))
+        pileup = {name: reader.columns(name, column) for name, column in _PILEUP.items()}
         tables["crossing"] = reader.typed("crossing", pileup["crossing"])
         if labelled and all(own.columns for own in pileup.values()):
             tables["crossing_labels"] = reader.typed("crossing_labels", pileup["crossing_labels"])
@@ -254,8 +257,7 @@ def read_events(path: Path, mapping: ColumnMap, needs: Needs, labelled: bool) ->
                 tables[table] = Table.from_columns(
                     {name.removeprefix(prefix): file.read(name)[0].astype("f4") for name in names}
                 )
-        weighted = ["weight"] * (labelled and "events.weight" in mapping.columns)
-        tables["events"] = reader.columns("events", ("run", "block", "number", "weight"), weighted)
+        tables["events"] = reader.columns("events", *_OF_EVENTS)
         suspects = [name for name in file.names if re.search("weight|wgt", name, re.IGNORECASE)]
         if labelled and suspects and "weight" not in tables["events"].columns and not mapping.unweighted:
             raise InputError(

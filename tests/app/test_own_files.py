@@ -193,6 +193,20 @@ def test_a_map_reads_other_names_and_units_from_the_command_line(padded, native,
         assert status == 2 and cause in error and len(error.splitlines()) == 1
 
 
+def test_all_missing_columns_are_named_at_once(padded, run):
+    status, _, error = run("calibrate tag_and_probe --data data.h5 --mc tt_1.h5 --tagger deepcsv --luminosity 1")
+    assert status == 2 and len(error.splitlines()) == 1
+    assert all(name in error for name in ("jets.pt", "jets.deepcsv", "muons.isolation", "met.phi", "'MET_phi'"))
+
+
+def test_a_method_gets_the_columns_of_leptons_that_it_asks_for(folder):
+    needs = Needs("it", ("muons",), ("muons.d0_significance",), {})
+    read = read_events(folder / "mc.parquet", ColumnMap(), needs, False)[0]["muons"]["d0_significance"]
+    assert np.array_equal(read, ak.flatten(tagbed.load(folder / "mc.h5").muons.d0_significance)) and read.any()
+    with pytest.raises(InputError, match=r"it needs muons\.d0_significance"):
+        read_events(folder / "mc.root", ColumnMap(), needs, False)
+
+
 def test_a_weight_that_the_map_does_not_name_is_not_taken_as_one_unasked(padded, native):
     def calibrate():
         files, luminosity = [padded / "tt_1.h5", padded / "tt_2.h5"], native.settings["luminosity_per_fb"]
