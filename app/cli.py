@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` answers at once."""
 
+import atexit
+import gc
 import signal
 import sys
 from pathlib import Path
@@ -324,6 +326,9 @@ def _spread(words: list[str]) -> list[str]:
 def main() -> NoReturn:
     """Exit with 0 when done, 2 for bad input and 1 for anything else."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's kill tidies up as Ctrl-C does
+    # The libraries make a million lasting objects. Searching them for garbage, often and at exit, costs a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         interrupted = commands(_spread(sys.argv[1:]) or ["--help"], prog_name="tagbed", standalone_mode=False)
     except InputError as error:

@@ -23,6 +23,7 @@ _VERSION_KEY = "tagbed_sample_format"
 
 _COMPRESSION = hdf5plugin.Blosc2(cname="zstd", clevel=1, filters=hdf5plugin.Blosc2.SHUFFLE)
 _CHUNK_ROWS = 1 << 16
+_CHUNK_CACHE = 8 * _CHUNK_ROWS  # bytes for each open column: just enough for the chunk being filled or read
 # A write costs about 0.2 ms a column whatever its size, so small batches wait until they fill this many bytes.
 _BUFFER_BYTES = 1 << 24
 _PIECE_BYTES = 1 << 24  # that are read at a time
@@ -97,11 +98,10 @@ class SampleWriter:
 @contextmanager
 def write_sample(path: Path, description: Mapping[str, Any]) -> Iterator[SampleWriter]:
     """A writer whose file appears at `path` only when the block has ended without an error."""
-    # The HDF5 1.10 layout has checksums on its own records, as fletcher32 has on ours. The chunk cache, one for each
-    # column, is just large enough for the chunk being filled.
+    # The HDF5 1.10 layout has checksums on its own records, as fletcher32 has on ours.
     with (
         whole_file(path) as temporary,
-        hdf5_output(temporary, libver=("v110", "v110"), rdcc_nbytes=8 * _CHUNK_ROWS) as (file, check),
+        hdf5_output(temporary, libver=("v110", "v110"), rdcc_nbytes=_CHUNK_CACHE) as (file, check),
     ):
         file.create_group("tables", track_order=True)
         writer = SampleWriter(file, check, description)
@@ -128,6 +128,7 @@ class SampleReader:
         self.description: dict[str, Any] = json.loads(file.attrs["description"])
         self.tables: tuple[str, ...] = tuple(file["tables"])
         self.n_events: int = len(file["offsets"][self.tables[0]]) - 1
+        self._opened: dict[str, tuple[h5py.Dataset, dict[str, h5py.Dataset]]] = {}
 
     def read(self, tables: Iterable[str] | None = None, start: int = 0, stop: int | None = None) -> Batch:
         """These tables, or all, for the events [start:stop], with the weights raw."""
@@ -139,7 +140,7 @@ class SampleReader:
     def batches(self, tables: Sequence[str]) -> Iterator[Batch]:
         """Those tables, in pieces of about the same size in memory."""
         with _reading(self._path):
-            size = sum(column.nbytes for name in tables for column in self._file["tables"][name].values())
+            size = sum(column.nbytes for name in tables for column in self._datasets(name)[1].values())
         events = max(1, self.n_events * _PIECE_BYTES // max(size, 1))
         return (self.read(tables, start, start + events) for start in range(0, self.n_events, events))
 
@@ -149,9 +150,15 @@ class SampleReader:
             events = self._file["tables/events"]
             return weight_factor(events["weight"][:], events["trials"][:], self.description.get("cross_section"))
 
+    def _datasets(self, name: str) -> tuple[h5py.Dataset, dict[str, h5py.Dataset]]:
+        """A table's offsets and columns. They stay open, so that a chunk is unpacked once for all its pieces."""
+        if name not in self._opened:
+            self._opened[name] = self._file["offsets"][name], dict(self._file["tables"][name].items())
+        return self._opened[name]
+
     def _read_table(self, name: str, start: int, stop: int) -> Table:
-        offsets = self._file["offsets"][name][start : stop + 1]
-        columns = dict(self._file["tables"][name].items())
+        all_offsets, columns = self._datasets(name)
+        offsets = all_offsets[start : stop + 1]
         dtype = np.dtype([(column, values.dtype, values.shape[1:]) for column, values in columns.items()], align=True)
         rows = np.zeros(offsets[-1] - offsets[0], dtype)
         for column, values in columns.items():
@@ -172,7 +179,7 @@ def open_sample(path: Path) -> Iterator[SampleReader]:
     if not path.is_file():
         raise UnreadableFileError(f"cannot read {path}: no such file")
     with _reading(path):
-        file = h5py.File(path, "r", locking=False, rdcc_nbytes=0)
+        file = h5py.File(path, "r", locking=False, rdcc_nbytes=_CHUNK_CACHE)
     with file:
         with _reading(path):
             if (version := file.attrs.get(_VERSION_KEY)) is None:
