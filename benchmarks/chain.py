@@ -3,6 +3,7 @@
     python benchmarks/chain.py
 
 Start-up is left out on both sides. For tagbed that is loading kernels and making the pileup pool.
+A shared machine's speed drifts, so the two take turns, and the round with the median ratio is shown.
 """
 
 import cProfile
@@ -11,13 +12,16 @@ import resource
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
-from peers import delphes_milliseconds
+import numpy as np
+from peers import delphes
 from table import Row, show
 
 import tagbed
 
+ROUNDS = 5
 # A stage's time is that of these functions, with all that they call.
 STAGES = {
     "generator": ["generated"],
@@ -63,16 +67,24 @@ def by_stage(folder, events):
     return {stage: 1e3 * sum(seconds[name] for name in names) / events for stage, names in STAGES.items()}
 
 
+def in_turns(job, ours, theirs, peer):
+    """The row of the median round, with the range of all rounds' ratios."""
+    times = np.array([(ours(), theirs()) for _ in range(ROUNDS)])
+    ratios = times[:, 1] / times[:, 0]
+    own, other = times[np.argsort(ratios)[ROUNDS // 2]]
+    return Row(job, own, "ms", other, f"{peer}; ratios of {ratios.min():.1f} to {ratios.max():.1f}")
+
+
 def rows():
-    peer = delphes_milliseconds([0, 25])
-    with tempfile.TemporaryDirectory() as folder:
-        ours = {pileup: milliseconds(folder, 4500, pileup=pileup) for pileup in peer}
-        for pileup, own in ours.items():
-            yield Row(f"ttbar, pileup {pileup}", own, "ms", peer[pileup], "Pythia + Delphes")
+    with tempfile.TemporaryDirectory() as folder, delphes() as peer:
+        for pileup in (0, 25):
+            ours = partial(milliseconds, folder, 4500, pileup=pileup)
+            yield in_turns(f"ttbar, pileup {pileup}", ours, partial(peer, pileup), "Pythia + Delphes")
         size = Path(folder, "sample.h5").stat().st_size / 4500
         yield from (Row(f"  {stage}", own, "ms") for stage, own in by_stage(folder, 2000).items())
         yield Row("  in the file", size / 1000, "kB")
-        yield Row("  two workers", milliseconds(folder, 9000, time.perf_counter, workers=2), "ms", ours[25], "one")
+        two, one = (partial(milliseconds, folder, 4500, time.perf_counter, workers=n) for n in (2, 1))
+        yield in_turns("  two workers", two, one, "one")
         yield Row("  their peak memory", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3, "MB")
         for name, (events, options) in OTHERS.items():
             yield Row(name, milliseconds(folder, events, **options), "ms")

@@ -6,6 +6,7 @@ Without a file it makes a workspace of the size of a ttH search: 8 channels of 1
 """
 
 import json
+import logging
 import sys
 import time
 from pathlib import Path
@@ -50,6 +51,7 @@ def rows(path=None):
     fit = fit_workspace(workspace)
     likelihood, parsed = fit.model.likelihood, pyhf.Workspace(workspace)
     model = parsed.model()
+    logging.getLogger("pyhf").setLevel(logging.ERROR)  # its warning about mu's bounds would break up the table
     data = parsed.data(model)
 
     def limits():

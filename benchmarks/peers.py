@@ -13,6 +13,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 BEAMS = ["Beams:eCM = 13000.", "Print:quiet = on"]
@@ -27,18 +28,15 @@ def child_seconds(command, **options):
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def milliseconds_per_event(seconds, few, many):
-    """From the difference of two run lengths, which leaves out the start-up."""
-    return 1e3 * (seconds(many) - seconds(few)) / (many - few)
-
-
-def delphes_milliseconds(pileups):
-    """The time of a ttbar event at each mean pileup. At 0 it is that of the CMS card without pileup."""
+@contextmanager
+def delphes():
+    """A function that times a ttbar event in ms at a mean pileup. At 0 it uses the CMS card without pileup."""
     prefix = os.environ.get("DELPHES_PREFIX")
     program = shutil.which("DelphesPythia8", path=prefix and f"{prefix}/bin")
     if program is None:
         print(f"Delphes is not installed, so the chain has no peer.\n{__doc__}", file=sys.stderr)
-        return dict.fromkeys(pileups, math.nan)
+        yield lambda pileup: math.nan
+        return
     prefix = Path(program).parents[1]
     environment = os.environ | {"PYTHIA8DATA": str(prefix / "share/Pythia8/xmldoc"), "CONDA_PREFIX": str(prefix)}
     with tempfile.TemporaryDirectory() as folder:
@@ -54,9 +52,10 @@ def delphes_milliseconds(pileups):
             if pileup:
                 text = card.with_name("delphes_card_CMS_PileUp.tcl").read_text()
                 card = Path(folder, "card.tcl")
+                text = f"set RandomSeed 1\n{text}"  # so that every round does the same work
                 card.write_text(re.sub(r"set MeanPileUp \d+", f"set MeanPileUp {pileup}", text))
-            return milliseconds_per_event(lambda events: seconds(card, TTBAR, events), 20, 320)
+            return 1e3 * (seconds(card, TTBAR, 320) - seconds(card, TTBAR, 20)) / 300  # without the start-up
 
         seconds(prefix / "cards/converter_card.tcl", ["SoftQCD:inelastic = on"], 2000)
         child_seconds([prefix / "bin/root2pileup", "MinBias.pileup", "out.root"], **here)
-        return {pileup: per_event(pileup) for pileup in pileups}
+        yield per_event
