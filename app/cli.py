@@ -130,6 +130,7 @@ def simulate(
     force: Force = False,
 ) -> None:
     """Simulate, reconstruct and tag collisions into a sample file."""
+    gc.set_threshold(50_000)  # for a sooner start; unlike fits and plots, a simulation leaves no arrays in cycles
     tagbed.simulate(
         process,
         events,
@@ -326,9 +327,7 @@ def _spread(words: list[str]) -> list[str]:
 def main() -> NoReturn:
     """Exit with 0 when done, 2 for bad input and 1 for anything else."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's kill tidies up as Ctrl-C does
-    # The libraries make a million lasting objects. Searching them for garbage, often and at exit, costs a second.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # spares the search of all the libraries' objects for garbage at exit
     try:
         interrupted = commands(_spread(sys.argv[1:]) or ["--help"], prog_name="tagbed", standalone_mode=False)
     except InputError as error:
