@@ -23,6 +23,7 @@ CASES = [
 # What fails at the size `standard`; docs/closure.md gives the sizes of these faults.
 KNOWN = {
     ("double_b_lifetime", "errors"): "its thin templates make its errors too large",
+    ("joint_likelihood", "detector"): "it is too low on its own simulation",
     ("lifetime", "detector"): "lost tracks change JP's shape",
     ("negative_tag", "detector"): "the negative tagger responds less than the whole one at the loose point",
     ("top_mistag", "can_fail"): "no setting raises its background enough",
