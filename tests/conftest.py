@@ -15,9 +15,10 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def sample_cache(tmp_path_factory, worker_id):
-    """One for the whole run, which pytest-xdist's workers share."""
+    """One for the whole run, which pytest-xdist's workers share. It starts empty unless TAGBED_TEST_CACHE names one."""
     folder = tmp_path_factory.getbasetemp()
-    os.environ["TAGBED_CACHE"] = str((folder if worker_id == "master" else folder.parent) / "samples")
+    empty = (folder if worker_id == "master" else folder.parent) / "samples"
+    os.environ["TAGBED_CACHE"] = os.environ.get("TAGBED_TEST_CACHE") or str(empty)
 
 
 @pytest.fixture(scope="session")
