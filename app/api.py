@@ -3,23 +3,26 @@
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import islice
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from tagbed.arguments import public
 from tagbed.chain import OPTIONAL
+from tagbed.core.arguments import as_path
 from tagbed.core.errors import InputError, choose
-from tagbed.core.executor import Item
 from tagbed.core.random import ROLES, Role
 from tagbed.core.tables import Batch, concatenate
-from tagbed.fingerprint import code_fingerprint, short_hash
+from tagbed.fingerprint import code_fingerprint, processor_type, short_hash
 from tagbed.formats.output import FilePath, check_output
 from tagbed.formats.samples import weight_factor, with_weights_scaled, write_sample
+from tagbed.idle_settings import check_all_act, check_not_set
 from tagbed.inputs import InputFile, from_input
-from tagbed.production import Sample, check_event_count, generated, simulated
-from tagbed.progress import progress
+from tagbed.production import MAX_EVENTS, MAX_EVENTS_IN_MEMORY, Sample, check_event_count, generated, simulated
+from tagbed.progress import progress, state_cost
 from tagbed.reco.truth.jets import truth_jets
 from tagbed.resume import resumable
-from tagbed.settings import SWITCHES, Distortion, making, resolve
+from tagbed.settings import SWITCHES, Distortion, Settings, dotted, making, resolve
 from tagbed.sim.generator import PROCESSES
 from tagbed.taggers.registry import AnyTagger, find_taggers
 from tagbed.workers import LocalExecutor, Scheduler, executor_for
@@ -27,7 +30,11 @@ from tagbed.workers import LocalExecutor, Scheduler, executor_for
 if TYPE_CHECKING:
     import awkward as ak
 
+_WRITTEN_BY_USERS = (".toml", ".py", ".json", ".onnx", ".data")
+_AFTER_THE_GENERATOR = [f"{section}.*" for section in Settings.model_fields if section != "generator"]
 
+
+@public
 def generate(
     process: str,
     events: int,
@@ -37,12 +44,17 @@ def generate(
     workers: int | None = None,
 ) -> "ak.Array":
     """Collisions without a detector: `particles` and `truth_jets`. `simulate` with this seed sees the same ones."""
-    check_event_count(events)
+    check_event_count(events, MAX_EVENTS_IN_MEMORY)
     sample = Sample(choose("process", process, PROCESSES), seed, "mc", resolve(changes=settings or {}))
+    check_not_set(settings or {}, _AFTER_THE_GENERATOR, "generate has no detector and no pileup; use simulate")
+    check_all_act(settings or {}, sample.settings, sample.process)
     batches = LocalExecutor(workers).map(partial(_with_truth_jets, sample), sample.batches(0, events))
-    return _in_memory(concatenate(_counted(batches, sample.process, events)), sample.description)
+    return _in_memory(
+        concatenate(_counted(batches, sample.process, events)), sample.description | {"processor": processor_type()}
+    )
 
 
+@public
 def simulate(
     process: str | None = None,
     events: int | None = None,
@@ -76,19 +88,22 @@ def simulate(
     if process is not None and events is None:
         raise InputError("give the number of events")
     if events is not None:
-        check_event_count(events)
+        check_event_count(events, MAX_EVENTS_IN_MEMORY if out is None else MAX_EVENTS)
     if out is not None:
         if Path(out).suffix.lower() in (".root", ".parquet", ".csv"):
             raise InputError(f"a sample file is HDF5, so {out} would mislead: write NAME.h5, and `export` that")
-        check_output(Path(out), force, inputs=[Path(input)] if input else [])
+        named = input, detector, distortion, *(taggers or ()), *dotted(settings or {}).values()
+        check_output(Path(out), force, [as_path(file) for file in named if file and isinstance(file, str | PathLike)])
+        if Path(out).suffix.lower() in _WRITTEN_BY_USERS:
+            raise InputError(f"{out} is named like a card, a script or a model, which it might replace: write NAME.h5")
     role = cast(Role, choose("role", role, ROLES))
     if distortion is None:
         distortion = "realistic" if role == "data" else "none"
     resolved = resolve(detector, pileup, settings or {}, role, distortion)
-    tables = [choose("table to keep", name, [*OPTIONAL, *SWITCHES]) for name in _listed(keep)]
+    tables = [choose("table to keep", name, [*OPTIONAL, *SWITCHES]) for name in keep]
     further = ["fat_jets"] * resolved.reco.fat_jets + ["track_jets"] * resolved.reco.track_jets
     further += [name.replace("subjets", "fat_jets") for name in tables]
-    found = find_taggers(None if taggers is None else _listed(taggers), resolved.detector.base, further)
+    found = find_taggers(taggers, resolved.detector.base, further)
     resolved = resolved.changed(making([*tables, *(tagger.collection for tagger in found)]))
     executor = executor_for(workers, scheduler)
 
@@ -97,7 +112,11 @@ def simulate(
         sample = Sample(choose("process", str(process), PROCESSES), seed, role, resolved)
     else:
         sample = Sample(file.key, seed, role, file.adapted(resolved))
+    check_all_act(settings or {}, resolved, None if file else sample.process)
     name, fingerprints = file.path.name if file else sample.process, {own.name: own.fingerprint for own in found}
+    working_points = {tagger.name: dict(tagger.working_points) for tagger in found if tagger.working_points}
+    made_with = {"taggers": fingerprints, "working_points": working_points, "processor": executor.processor}
+    state_cost(events or 0, executor.workers, cached=False)
 
     def make(skipped: int) -> Iterator[Batch]:
         if file is None:
@@ -110,23 +129,19 @@ def simulate(
 
     def description() -> dict[str, Any]:
         """Complete only once an input file has been read."""
-        return sample.description | {"taggers": fingerprints} | (file.description if file else {})
+        return sample.description | made_with | (file.description if file else {})
 
     if out is None:
         return _in_memory(concatenate(_counted(make(0), name, events)), description())
     source = [(own := file.path.stat()).st_size, own.st_mtime_ns] if file else None
-    key = short_hash([sample.description, events, tables, fingerprints, source, code_fingerprint()])
+    code = code_fingerprint(engine=resolved.generator.engine)
+    key = short_hash([sample.description, events, tables, made_with, source, code])
     known = all(fingerprints.values()) and not resolved.distort  # no hash tells what a user's function does
     with resumable(Path(out), key if known else None, make) as batches, write_sample(Path(out), {}) as writer:
         for batch in _counted(batches, name, events):
             writer.append(batch)
         writer.description = description()
     return None
-
-
-def _listed(items: Iterable[Item]) -> Iterable[Item | str]:
-    """Names may also come as one text, separated by commas."""
-    return items.replace(",", " ").split() if isinstance(items, str) else items
 
 
 def _with_truth_jets(sample: Sample, numbers: range) -> Batch:

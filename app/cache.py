@@ -7,11 +7,9 @@ is written whole or not at all, and one that cannot be read is made again.
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache, partial
-from importlib.metadata import distributions
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -21,10 +19,17 @@ from tagbed.core.errors import InputError, choose
 from tagbed.core.executor import Executor
 from tagbed.core.schema.collections import table_name
 from tagbed.core.tables import Array, Batch, Table, concatenate, take_events
-from tagbed.fingerprint import ALL_STAGES, OFFLINE_STAGES, code_fingerprint, short_hash
+from tagbed.fingerprint import OFFLINE_STAGES, TRIGGER_STAGES, code_fingerprint, library_version, short_hash
 from tagbed.formats.samples import UnreadableFileError, open_sample, weight_factor, with_weights_scaled, write_sample
-from tagbed.hooks import Distort
-from tagbed.production import Sample, by_collection, check_event_count, scores, simulated, tagger_tables
+from tagbed.production import (
+    MAX_EVENTS_IN_MEMORY,
+    Sample,
+    by_collection,
+    check_event_count,
+    scores,
+    simulated,
+    tagger_tables,
+)
 from tagbed.progress import progress, say
 from tagbed.sim.generator import PROCESSES
 from tagbed.taggers.registry import AnyTagger
@@ -37,10 +42,14 @@ def cache_folder() -> Path:
     return Path(os.environ.get("TAGBED_CACHE") or user_cache_path("tagbed") / "samples").expanduser()
 
 
-@cache
-def _scratch_folder(distort: Distort) -> TemporaryDirectory[str]:
-    """No hash tells what a function does, so its samples are kept only until the process ends."""
-    return TemporaryDirectory(prefix="tagbed-")
+def _blocks(events: int) -> list[range]:
+    check_event_count(events, MAX_EVENTS_IN_MEMORY)
+    return [range(start, min(start + BLOCK_EVENTS, events)) for start in range(0, events, BLOCK_EVENTS)]
+
+
+def missing_events(sample: Sample, events: int, executor: Executor) -> int:
+    """How many of a sample's first `events` the cache lacks."""
+    return sum(map(len, _Entry(sample, executor).missing(_blocks(events)).values()))
 
 
 def cached_events(
@@ -58,8 +67,7 @@ def cached_events(
     tables a few thousand events at a time, and says which events to keep. Weights are in pb, and sum to the cross
     section over all events, selected or not.
     """
-    check_event_count(events)
-    blocks = [range(start, min(start + BLOCK_EVENTS, events)) for start in range(0, events, BLOCK_EVENTS)]
+    blocks = _blocks(events)
     entry = _Entry(sample, executor)
     with entry.locked():
         entry.fill(blocks)
@@ -80,11 +88,11 @@ class _Entry:
     def __init__(self, sample: Sample, executor: Executor) -> None:
         self._sample, self._executor = sample, executor
         self._name = f"{choose('process', sample.process, PROCESSES)}-{sample.role}"
-        root = Path(_scratch_folder(sample.settings.distort).name) if sample.settings.distort else cache_folder()
-        made_by = code_fingerprint(ALL_STAGES if sample.settings.trigger.paths else OFFLINE_STAGES)
-        if sample.settings.generator.engine == "pythia":
-            made_by += "".join(own.version for own in distributions(name="pythia8mc"))
-        self._folder = root / f"{self._name}-{short_hash([sample.description, made_by])}"
+        settings = sample.settings
+        root = settings.distort.folder if settings.distort else cache_folder()
+        code = code_fingerprint(TRIGGER_STAGES if settings.trigger.paths else OFFLINE_STAGES, settings.generator.engine)
+        self._description = sample.description | {"processor": executor.processor}
+        self._folder = root / f"{self._name}-{short_hash([self._description, code])}"
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -110,16 +118,20 @@ class _Entry:
     def _path(self, block: range, kind: str = "events") -> Path:
         return self._folder / f"{block.start:010d}-{kind}.h5"
 
+    def missing(self, blocks: Sequence[range]) -> dict[range, range]:
+        """The event numbers that each incomplete block lacks."""
+        lacking = {block: range(block.start + stored_events(self._path(block)), block.stop) for block in blocks}
+        return {block: numbers for block, numbers in lacking.items() if numbers}
+
     def fill(self, blocks: Sequence[range]) -> None:
         """Simulate what these blocks lack, in one stream of tasks so that no worker waits between blocks."""
-        missing = {block: range(block.start + stored_events(self._path(block)), block.stop) for block in blocks}
-        missing = {block: numbers for block, numbers in missing.items() if numbers}
+        missing = self.missing(blocks)
         task = partial(simulated, self._sample, ("jet_tracks",), ())
         tasks = {block: list(self._sample.batches(numbers.start, numbers.stop)) for block, numbers in missing.items()}
         made = self._executor.map(task, chain.from_iterable(tasks.values()))
         with progress(self._name, sum(map(len, missing.values()))) as advance:
             for block, numbers in missing.items():
-                with write_sample(self._path(block), self._sample.description) as writer:
+                with write_sample(self._path(block), self._description) as writer:
                     if numbers.start > block.start:
                         writer.append(self.read(range(block.start, numbers.start), None))
                     for part in tasks[block]:
@@ -146,7 +158,7 @@ class _Entry:
         return Table.from_columns(columns, found[taggers[0].name].offsets)
 
     def _scores_path(self, block: range, tagger: AnyTagger) -> Path:
-        return self._path(block, f"scores-{short_hash(tagger.fingerprint)}")
+        return self._path(block, f"scores-{short_hash([tagger.fingerprint, library_version('onnxruntime')])}")
 
     def _stored_scores(self, block: range, tagger: AnyTagger) -> Table | None:
         if tagger.fingerprint and stored_events(path := self._scores_path(block, tagger)) >= len(block):

@@ -15,8 +15,9 @@ from tagbed.core.schema.collision import EVENTS
 from tagbed.core.tables import Array, Batch, Table, concatenate
 from tagbed.formats.foreign import ColumnMap, Needs, read_events
 from tagbed.formats.samples import SampleReader, is_sample, open_sample, run_number, source_of
+from tagbed.formats.stored_scores import ScoreOrigin
 from tagbed.production import scored, tagger_tables
-from tagbed.taggers.registry import find_tagger, shipped_points
+from tagbed.taggers.registry import find_tagger
 from tagbed.taggers.variants import MuonBlind
 
 _EQUAL = 0.98  # the effective share of its events from which a sample counts as unweighted
@@ -57,7 +58,7 @@ def _scores(
     stored, columns, points = file.read([name])[name] if name in file.tables else None, {}, {}
     for own in needs.scores[collection]:
         if stored is not None and own in stored.columns:
-            columns[own], points[own] = stored[own], shipped_points(own, card, file.description["taggers"].get(own))
+            columns[own], points[own] = stored[own], ScoreOrigin.of(file.description, own).working_points
             continue
         tagger = find_tagger(own.removesuffix(f"_{MUON_BLIND}"), card)
         tagger = MuonBlind(tagger) if own.endswith(MUON_BLIND) else tagger

@@ -10,7 +10,9 @@ from typing import Annotated, Any, NoReturn
 from typer import Argument, Option, Typer, TyperException
 
 import tagbed
+from tagbed.core.arguments import as_path
 from tagbed.core.errors import InputError
+from tagbed.core.interrupts import plain_interrupts
 
 commands = Typer(
     add_completion=False,
@@ -46,9 +48,11 @@ def _options(
     """A testbed for jet flavour tagging and its calibration, with a known truth."""
 
 
-def _changes(config: Path | None, assignments: list[str] | None) -> dict[str, Any]:
+def _changes(config: Path | None, assignments: list[str] | None, out: Path | None = None) -> dict[str, Any]:
     from tagbed.core.settings import flatten, parse_assignments, read_toml
 
+    if config and out and as_path(config).resolve() == as_path(out).resolve():
+        raise InputError(f"{out} is both input and output")
     return (flatten(read_toml(config)) if config else {}) | parse_assignments(assignments or ())
 
 
@@ -142,7 +146,7 @@ def simulate(
         taggers=taggers,
         role=role,
         distortion=distortion,
-        settings=_changes(config, assignments),
+        settings=_changes(config, assignments, out),
         workers=workers,
         scheduler=scheduler,
         out=out,
@@ -329,7 +333,10 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's kill tidies up as Ctrl-C does
     atexit.register(gc.freeze)  # spares the search of all the libraries' objects for garbage at exit
     try:
-        interrupted = commands(_spread(sys.argv[1:]) or ["--help"], prog_name="tagbed", standalone_mode=False)
+        with plain_interrupts():
+            interrupted = commands(_spread(sys.argv[1:]) or ["--help"], prog_name="tagbed", standalone_mode=False)
+    except KeyboardInterrupt:
+        interrupted = True
     except InputError as error:
         _fail(2, str(error))
     except TyperException as error:

@@ -17,12 +17,13 @@ from tagbed.core.schema.collections import table_name
 from tagbed.core.tables import Array, Batch, Table
 from tagbed.formats.output import FilePath, check_output
 from tagbed.formats.samples import open_sample, run_number, source_of, with_weights_scaled
+from tagbed.formats.stored_scores import ScoreOrigin, check_one_tagger
 from tagbed.plots import Plot
 from tagbed.production import scored, tagger_tables
 from tagbed.result import Result, Sheet
 from tagbed.taggers.boosted import PT_RANGES, SIGNALS, compared
 from tagbed.taggers.performance import LIGHT_RATES, LabelledJets, cuts_for, efficiency
-from tagbed.taggers.registry import AnyTagger, find_taggers, shipped_points, target_of
+from tagbed.taggers.registry import AnyTagger, find_taggers, target_of
 
 _SMALL = ("events", "crossing", "jets", "jet_labels", "scores")
 _OF_FAT_JETS = {"fat_jet_scores", "subjet_scores"}
@@ -42,7 +43,9 @@ def _read(path: Path, taggers: Sequence[str | AnyTagger]) -> _File:
         columns = {name: batch["scores"][name] for name in batch["scores"].columns} if "scores" in batch else {}
         points = {}
         for found in find_taggers(taggers, file.description["settings"]["detector"]["base"]):
-            if found.fingerprint and file.description["taggers"].get(found.name) == found.fingerprint:
+            if ScoreOrigin.of(file.description, found.name).is_same_model(
+                ScoreOrigin(found.fingerprint, found.working_points)
+            ):
                 points[found.name] = found.working_points
                 continue
             if found.collection != "jets":
@@ -111,7 +114,9 @@ def _small_jets(files: Sequence[_File], card: str) -> Iterator[Plot | Sheet | tu
         for background in (kind for kind in backgrounds if jets.having(kind).any()):
             rivals.setdefault((signal, background), {})[name] = score
         mask = jets.having(backgrounds[0])
-        points = files[0].points.get(name) or shipped_points(name, card, files[0].description["taggers"].get(name))
+        check_one_tagger(name, {file.path: file.description for file in files})
+        known = (file.points.get(name) or ScoreOrigin.of(file.description, name).working_points for file in files)
+        points = next(filter(None, known), None)
         points = points or cuts_for(score[mask], jets.weight[mask], LIGHT_RATES)
         yield drawn.discriminant(name, score, jets, (signal, *backgrounds), points)
         variables = {"pt": jets.jets["pt"], "abseta": np.abs(jets.jets["eta"])}

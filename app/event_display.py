@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle
 
 from tagbed import plots
+from tagbed.arguments import public
 from tagbed.core.errors import InputError, choose
 from tagbed.core.schema.tagging import FINDERS
 from tagbed.core.schema.tracking import FROM_B, FROM_TAU, PILEUP
@@ -111,6 +112,7 @@ def _zoom(axes: Axes, batch: Batch, index: int, card: Card) -> None:
     axes.set_title(f"Jet {index}: {flavour}, {jet['pt']:.0f} GeV, eta {jet['eta']:.2f}", fontsize="small")
 
 
+@public
 def display(
     file: str | PathLike[str],
     event: int = 0,

@@ -1,20 +1,26 @@
 """From a recipe and a luminosity to the events of each side."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from math import ceil
 from typing import Any
 
 import numpy as np
 
-from tagbed.cache import cached_events
+from tagbed.cache import cached_events, missing_events
 from tagbed.calib.method import INPUT, MUON_BLIND, NEGATIVE, RECALIBRATED_JP, SMALL_JET_TAGGER, Recipe
 from tagbed.calib.samples import SMALL_JETS, process_of, unweighted, unweighting_ceiling
+from tagbed.core.errors import InputError
 from tagbed.core.executor import Executor
 from tagbed.core.random import Role, named_key
 from tagbed.core.schema.collections import as_jets, table_name
 from tagbed.core.tables import Array, Batch, concatenate
 from tagbed.core.units import fb
-from tagbed.production import Sample
+from tagbed.production import MAX_EVENTS_IN_MEMORY, Sample
+from tagbed.progress import state_cost
+from tagbed.sample_log import SampleLog
 from tagbed.settings import Settings, making
 from tagbed.taggers.registry import AnyTagger, find_tagger, for_collection
 from tagbed.taggers.variants import Input, MuonBlind, recalibrated_jp
@@ -35,7 +41,7 @@ def sample_of(name: str, seed: int, role: Role, settings: Settings) -> Sample:
 
 @dataclass(frozen=True)
 class Exposure:
-    """`settings` gives a side's settings with further changes. `used` collects a record of each sample."""
+    """`settings` gives a side's settings with further changes. The samples are noted in `log`."""
 
     recipe: Recipe
     luminosity: float  # 1/pb
@@ -43,11 +49,31 @@ class Exposure:
     seed: int
     settings: Callable[[Role, Mapping[str, Any]], Settings]
     executor: Executor
-    used: list[dict[str, Any]] = field(default_factory=list)
+    log: SampleLog
 
     def _sample(self, role: Role, name: str, changes: Mapping[str, Any]) -> Sample:
         settings = self.settings(role, {**self.recipe.processes[name], **making([self.tagger.collection]), **changes})
         return sample_of(name, self.seed, role, settings)
+
+    def _first_weights(self, sample: Sample, events: float) -> Array:
+        pilot = cached_events(sample, max(int(events), _PILOT_EVENTS), tables=(), executor=self.executor)
+        return pilot["events"]["weight"]
+
+    def state_cost(self, roles: Sequence[Role]) -> None:
+        """Say what these sides will cost, as the first events of each process foretell it, or refuse an absurd size."""
+        planned = []
+        for role, name in product(roles, self.recipe.processes):
+            sample = self._sample(role, name, {})
+            first = self._first_weights(sample, _PILOT_EVENTS)
+            events = self.luminosity * (self.recipe.prescaled.get(name) or first.sum())
+            planned.append((sample, ceil(events * (first.max() / first.mean() if role == "data" else 1))))
+        if (total := sum(events for _, events in planned)) > MAX_EVENTS_IN_MEMORY:
+            raise InputError(
+                f"a luminosity of {self.luminosity * fb:g}/fb needs {total:.1e} events, and the limit is "
+                f"{MAX_EVENTS_IN_MEMORY:.0e}: is it in 1/pb? 1/fb is 1000/pb"
+            )
+        missing = sum(missing_events(sample, events, self.executor) for sample, events in planned)
+        state_cost(missing, self.executor.workers, cached=True)
 
     def _yield(self, name: str, sample: Sample) -> tuple[int, float, float]:
         """The events to simulate, how many of them give one unweighted event, and the cross section in pb.
@@ -55,11 +81,7 @@ class Exposure:
         Unless the recipe prescales it, the cross section comes from the first of those same events.
         """
 
-        def weights(events: float) -> Array:
-            pilot = cached_events(sample, max(int(events), _PILOT_EVENTS), tables=(), executor=self.executor)
-            return pilot["events"]["weight"]
-
-        is_data = sample.role == "data"
+        weights, is_data = partial(self._first_weights, sample), sample.role == "data"
         luminosity, prescaled = self.luminosity, self.recipe.prescaled.get(name)
         if prescaled and not is_data:
             return max(round(luminosity * prescaled), _PILOT_EVENTS), 1.0, prescaled
@@ -116,10 +138,7 @@ class Exposure:
         batch |= {name: batch[own] for name, own in SMALL_JETS.items() if small}
         if name in self.recipe.prescaled:
             batch["events"].rows["weight"] *= cross_section / batch["events"]["weight"].sum()
-        used = {"process": name, "role": sample.role, "events": events, "luminosity_per_fb": self.luminosity * fb}
-        used |= {"cross_section_pb": cross_section, "settings": sample.description["settings"]}
-        if used not in self.used:
-            self.used.append(used)
+        self.log.add(name, sample, events, luminosity_per_fb=self.luminosity * fb, cross_section_pb=cross_section)
         if sample.role == "data":
             batch = unweighted(batch, events, ceiling, np.random.default_rng(named_key(self.seed, name, "unweighting")))
         return as_jets(batch, self.tagger.collection)

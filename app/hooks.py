@@ -1,6 +1,12 @@
 """A user's own distortion: a function that changes hits, tracks or weights on their way through the chain."""
 
+import shutil
+import weakref
 from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +18,34 @@ from tagbed.core.tables import Array, Batch, Table
 # Called as distort(step, tables, uniform) for the steps "hits", "tracks" and "events". It changes `tables[step].rows`
 # in place, and may return a mask of the hits or tracks to keep. `uniform` holds one random number for each of them.
 Distort = Callable[[str, Batch, Array], Array | None]
+
+
+class PinnedDistort:
+    """A user's function, for as long as it is known to do the same, with a folder for the samples of that time.
+
+    No hash tells what a function does, and the same function does something else once a variable that it reads has
+    changed. So only those who hold this object share its samples, and the folder is deleted with it.
+    """
+
+    def __init__(self, function: Distort) -> None:
+        self._function = function
+        self.__name__: str = getattr(function, "__name__", "a function")
+
+    def __call__(self, step: str, tables: Batch, uniform: Array) -> Array | None:
+        return self._function(step, tables, uniform)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PinnedDistort, (self._function,)
+
+    @cached_property
+    def folder(self) -> Path:
+        folder = mkdtemp(prefix="tagbed-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return Path(folder)
+
+
+def pinned(function: Distort) -> PinnedDistort:
+    return function if isinstance(function, PinnedDistort) else PinnedDistort(function)
 
 
 @kernel

@@ -9,6 +9,7 @@ import numpy as np
 
 import tagbed
 from tagbed.chain import kept, reconstruct
+from tagbed.core.arguments import as_whole_number
 from tagbed.core.errors import InputError
 from tagbed.core.executor import Executor
 from tagbed.core.random import Role
@@ -20,7 +21,8 @@ from tagbed.settings import Settings
 from tagbed.sim.generator import generate
 from tagbed.taggers.registry import AnyTagger, scores_of
 
-MAX_EVENTS = 10**10
+MAX_EVENTS = 10**10  # that are streamed to a file
+MAX_EVENTS_IN_MEMORY = 10**8  # some 200 GB, and ten times the largest sample of the size `full`
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,9 @@ class Sample:
     role: Role
     settings: Settings
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "seed", as_whole_number(self.seed, "the seed"))  # as text, it keys the random streams
+
     @property
     def description(self) -> dict[str, Any]:
         """What a file of this sample says of itself."""
@@ -41,7 +46,7 @@ class Sample:
             "role": self.role,
             "settings": self.settings.model_dump(mode="json", exclude={"trigger": {"farm"}}),
             "version": tagbed.__version__,
-        } | ({"distort": getattr(self.settings.distort, "__name__", "callable")} if self.settings.distort else {})
+        } | ({"distort": self.settings.distort.__name__} if self.settings.distort else {})
 
     @property
     def batch_size(self) -> int:
@@ -54,9 +59,9 @@ class Sample:
         return (range(first, min(first + size, stop)) for first in range(start, stop, size))
 
 
-def check_event_count(events: int) -> None:
-    if not isinstance(events, int | np.integer) or not 1 <= events <= MAX_EVENTS:
-        raise InputError(f"events must be a whole number from 1 to {MAX_EVENTS:.0e}, not {events!r}")
+def check_event_count(events: int, limit: int) -> None:
+    if not isinstance(events, int | np.integer) or not 1 <= events <= limit:
+        raise InputError(f"events must be a whole number from 1 to {limit:.0e}, not {events!r}")
 
 
 def generated(sample: Sample, numbers: range) -> Batch:

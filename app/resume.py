@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 from tagbed.core.errors import InputError
 from tagbed.core.tables import Batch
 from tagbed.formats.samples import UnreadableFileError, open_sample, write_sample
+from tagbed.progress import say
 
 PART_BYTES = 1 << 25  # about 15,000 ttbar events without their tracks
 
@@ -35,11 +36,16 @@ def resumable(out: Path, key: str | None, make: Callable[[int], Iterator[Batch]]
         while key and (stored := _stored(out.with_name(f".{out.name}.{key}-{done}.part"))):
             yield stored[0]
             done += stored[1]
+        if not done and hidden("*.part"):
+            say(
+                f"An earlier run's part of {out} has other settings, code or type of processor, so this one starts anew"
+            )
         waiting: list[Batch] = []
         size = 0
         for batch in make(done):
             yield batch
-            waiting += [batch] * bool(key)
+            if key:
+                waiting.append(batch)
             size += sum(table.rows.nbytes for table in batch.values())
             if waiting and size > PART_BYTES:
                 with write_sample(out.with_name(f".{out.name}.{key}-{done}.part"), {"tasks": len(waiting)}) as writer:

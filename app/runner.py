@@ -1,27 +1,28 @@
 """Finding and running scenarios, validation studies and single closure tests."""
 
 import ast
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from importlib.util import module_from_spec, spec_from_file_location
+from os import PathLike
 from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
 
-import numpy as np
-
 from tagbed import plots
+from tagbed.arguments import public
 from tagbed.calib.export import efficiency_map
 from tagbed.calib.judge import judge
 from tagbed.calib.measurement import Given
 from tagbed.calib.method import SIZES, Method, Size
 from tagbed.calib.registry import find_method
 from tagbed.calib.samples import FLAVOURS
-from tagbed.core.compile import stage_folder
+from tagbed.core.arguments import as_path
 from tagbed.core.errors import InputError, choose
-from tagbed.core.scripts import admit_script
+from tagbed.core.scripts import as_module
+from tagbed.core.sources import stage_folder
 from tagbed.formats.output import FilePath, check_output
+from tagbed.hooks import pinned
+from tagbed.idle_settings import check_not_set
 from tagbed.result import Result
 from tagbed.settings import Distortion
 from tagbed.study import DEFAULT_DETECTOR, DEFAULT_DISTORTION, DEFAULT_TAGGER, Study
@@ -53,12 +54,7 @@ def validations() -> dict[str, str]:
 
 
 def _load(script: Path) -> ModuleType:
-    admit_script(script, "scenario")
-    spec = spec_from_file_location(f"tagbed_scenario_{script.stem}", script)
-    if spec is None or spec.loader is None:
-        raise InputError(f"cannot run {script}: it is not a Python script")
-    module = sys.modules[spec.name] = module_from_spec(spec)
-    spec.loader.exec_module(module)
+    module = as_module(script, "scenario")
     if not callable(getattr(module, "run", None)):
         raise InputError(f"{script} is not a scenario: it defines no run(study)")
     return module
@@ -68,9 +64,7 @@ def _conduct(
     name: str, description: str, work: Callable[[Study], Result], study: Study, out: FilePath | None, force: bool
 ) -> Result:
     """Refuse what can be refused before any event is made, then run, stamp and save."""
-    study = replace(study, size=cast(Size, choose("size", study.size, SIZES)))
-    if not isinstance(study.seed, int | np.integer):
-        raise InputError(f"the seed must be a whole number, not {study.seed!r}")
+    study = replace(study, size=cast(Size, choose("size", str(study.size), SIZES)))
     _ = study.executor, study.record(), [find_method(method) for method in study.methods]
     if out is not None:
         check_output(Path(out), force)
@@ -78,6 +72,8 @@ def _conduct(
             Path(out).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"cannot make the folder {out}: {error.strerror}") from None
+    if isinstance(study.tagger, str | PathLike) and Path(study.tagger).suffix.lower() == ".py":
+        study = replace(study, tagger=study.find_tagger())  # once, since each run of a script may train another model
     with plots.style():
         result = work(study)
     if not isinstance(result, Result):
@@ -88,6 +84,7 @@ def _conduct(
     return result
 
 
+@public
 def run(
     scenario: FilePath,
     *,
@@ -110,31 +107,40 @@ def run(
     """
     if isinstance(scenario, str) and not scenario.endswith(".py"):
         scenario = _scripts()[choose("scenario", scenario, _scripts())]
-    module = _load(Path(scenario))
+        if callable(distortion):
+            distortion = pinned(distortion)  # a shipped scenario changes nothing that the function may read
+    module, name = _load(as_path(scenario)), Path(scenario).stem
     if methods and not getattr(module, "COMPARES_METHODS", False):
-        raise InputError(f"{Path(scenario).stem} takes no methods: try method_comparison or breaking_points")
-    if tagger is not None and getattr(module, "TAGGER", DEFAULT_TAGGER) is None:
-        raise InputError(f"{Path(scenario).stem} takes no tagger; the trigger's is the setting trigger.tagger")
+        raise InputError(f"{name} takes no methods: try method_comparison or breaking_points")
+    for option, given in {"tagger": tagger, "distortion": distortion, "detector": detector}.items():
+        if given is not None and getattr(module, option.upper(), "") is None:
+            hint = "; the trigger's is the setting trigger.tagger" if option == "tagger" else ""
+            raise InputError(f"{name} takes no {option}{hint}")
+    if getattr(module, "DISTORTION", "") is None:
+        check_not_set(settings or {}, ["data.*"], f"{name} has no pseudo-data")
+    check_not_set(settings or {}, getattr(module, "FIXED_SETTINGS", ()), f"{name} chooses it for each of its samples")
     study = Study(
         cast(Size, size),
         seed,
         (getattr(module, "TAGGER", None) or DEFAULT_TAGGER) if tagger is None else tagger,
-        getattr(module, "DISTORTION", DEFAULT_DISTORTION) if distortion is None else distortion,
+        (getattr(module, "DISTORTION", DEFAULT_DISTORTION) or "none") if distortion is None else distortion,
         settings or {},
         workers,
-        getattr(module, "DETECTOR", DEFAULT_DETECTOR) if detector is None else detector,
+        (getattr(module, "DETECTOR", None) or DEFAULT_DETECTOR) if detector is None else detector,
         methods,
         scheduler,
     )
-    return _conduct(Path(scenario).stem, _first_line(module.__doc__), module.run, study, out, force)
+    return _conduct(name, _first_line(module.__doc__), module.run, study, out, force)
 
 
+@public
 def validate(name: str, **options: Any) -> Result:
     """Run a validation study. The options are those of `run`."""
     scripts = _scripts("validation")
     return run(scripts[choose("validation study", name, scripts)], **options)
 
 
+@public
 def closure(
     method: str | Method,
     *,

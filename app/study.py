@@ -1,26 +1,31 @@
 """The `Study` that a scenario works with: the user's choices, and the samples that follow from them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import combinations
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from tagbed.cache import cached_events
+from tagbed.cache import cached_events, missing_events
 from tagbed.calib.by_label import usual_points
 from tagbed.calib.method import Method, Recipe, Size, check_tagger
 from tagbed.calib.registry import METHODS, find_method
 from tagbed.calib.samples import PseudoData, Simulation, process_of
+from tagbed.core.arguments import as_whole_number
 from tagbed.core.errors import InputError
 from tagbed.core.executor import Executor
 from tagbed.core.random import Role
 from tagbed.core.settings import flatten
-from tagbed.core.tables import Batch
+from tagbed.core.tables import Array, Batch
 from tagbed.core.units import fb
 from tagbed.exposure import Exposure, sample_of
 from tagbed.formats.output import FilePath
-from tagbed.settings import Distortion, Settings, making, resolve
+from tagbed.hooks import pinned
+from tagbed.idle_settings import check_not_set
+from tagbed.production import Sample, gathered
+from tagbed.progress import state_cost
+from tagbed.sample_log import SampleLog
+from tagbed.settings import Distortion, Settings, dotted, making, resolve
 from tagbed.taggers.own import Tagger
 from tagbed.taggers.registry import AnyTagger, find_tagger, target_of
 from tagbed.workers import Scheduler, executor_for
@@ -28,6 +33,7 @@ from tagbed.workers import Scheduler, executor_for
 DEFAULT_TAGGER = "jp"
 DEFAULT_DETECTOR = "cms2016"
 DEFAULT_DISTORTION = "realistic"
+MAX_LUMINOSITY = 4000.0  # 1/fb, the most that the HL-LHC may deliver (CERN-2020-010)
 
 _SIDES: tuple[Role, ...] = ("data", "mc")
 
@@ -51,7 +57,12 @@ class Study:
     detector: FilePath = DEFAULT_DETECTOR
     methods: Sequence[str | Method] = ()  # the user's own, for the scenarios that compare methods
     scheduler: Scheduler = None
-    _used: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+    # These go on into each copy that `dataclasses.replace` makes.
+    log: SampleLog = field(default_factory=SampleLog, repr=False, compare=False)
+    _with_cuts: dict[Hashable, AnyTagger] = field(default_factory=dict, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "seed", as_whole_number(self.seed, "the seed"))
 
     @cached_property
     def executor(self) -> Executor:
@@ -59,9 +70,8 @@ class Study:
 
     def settings(self, role: Role = "mc", changes: Mapping[str, Any] | None = None, **options: Any) -> Settings:
         """One side's settings: the scenario's `changes` and `detector`, and the user's changes on top."""
-        merged = flatten(changes or {}) | flatten(self.changes)
-        distortion = self.distortion if role == "data" else "none"
-        return resolve(**{"detector": self.detector, **options}, changes=merged, role=role, distortion=distortion)
+        options = {"detector": self.detector, "distortion": self.distortion if role == "data" else "none", **options}
+        return resolve(**options, changes=self.changes, role=role, defaults=changes)
 
     def samples(
         self, recipe: Recipe, luminosity: float | None = None, *, tagger: str | AnyTagger | None = None
@@ -72,19 +82,22 @@ class Study:
         are made at the sizes that it lists as `resimulated`.
         """
         luminosity = recipe.luminosity[self.size] if luminosity is None else luminosity
-        if not 0 < luminosity < np.inf:
-            raise InputError(f"the luminosity must be a positive number of 1/fb, not {luminosity}")
-        found = self.find_tagger(tagger)
-        self._used.setdefault("taggers", {})[found.name] = found.fingerprint
-        used = self._used.setdefault("samples", [])
-        exposure = Exposure(recipe, luminosity / fb, found, self.seed, self.settings, self.executor, used)
+        if not 0 < luminosity <= MAX_LUMINOSITY:
+            raise InputError(f"the luminosity is in 1/fb, above 0 and at most {MAX_LUMINOSITY:g}, not {luminosity}")
+        found, share = self.find_tagger(tagger), recipe.resimulated.get(self.size, 0.0)
+        self._check_changes_suit(recipe, with_alternatives=share > 0)
+        self.log.taggers[found.name] = found.fingerprint
+        settings = (
+            replace(self, distortion=pinned(self.distortion)).settings if callable(self.distortion) else self.settings
+        )
+        exposure = Exposure(recipe, luminosity / fb, found, self.seed, settings, self.executor, self.log)
+        exposure.state_cost(_SIDES)
         helpers, names = {role: exposure.helpers(role) for role in _SIDES}, list(recipe.processes)
         data, mc = (exposure.batches(role, helpers[role], names, {}) for role in _SIDES)
 
         def simulation(batches: Mapping[str, Batch]) -> Simulation:
             return replace(Simulation.mix(batches, self.seed, "mc"), helpers=helpers["mc"])
 
-        share = recipe.resimulated.get(self.size, 0.0)
         signal, others = [name for name in names if process_of(name) == recipe.kinds[0]], {}
         if share and recipe.alternatives:
             fewer = partial(
@@ -104,7 +117,7 @@ class Study:
             return self.settings(role, own).changed(changes)
 
         luminosity = recipe.luminosity[self.size] / fb
-        exposure = Exposure(recipe, luminosity, self.find_tagger(), self.seed, settings, self.executor)
+        exposure = Exposure(recipe, luminosity, self.find_tagger(), self.seed, settings, self.executor, self.log)
         batches = exposure.batches("mc", helpers := exposure.helpers("mc"), list(recipe.processes), {})
         return replace(Simulation.mix(batches, self.seed, "mc"), helpers=helpers)
 
@@ -131,6 +144,17 @@ class Study:
             check_tagger(method, found)
         return found
 
+    def _check_changes_suit(self, recipe: Recipe, with_alternatives: bool) -> None:
+        """A user's change holds for every sample, so it must not undo what tells the recipe's samples apart."""
+        for (name, first), (other, second) in combinations(recipe.processes.items(), 2):
+            if process_of(name) == process_of(other):
+                first, second = dotted(first), dotted(second)
+                differing = [key for key in first | second if first.get(key) != second.get(key)]
+                check_not_set(self.changes, differing, f"it is what tells the samples {name} and {other} apart")
+        of_simulation = {key: value for key, value in dotted(self.changes).items() if not key.startswith("data.")}
+        for source, changes in recipe.alternatives.items() if with_alternatives else ():
+            check_not_set(of_simulation, dotted(changes), f"at this size it is varied, for the source {source}")
+
     def events(
         self,
         process: str,
@@ -144,28 +168,46 @@ class Study:
         settings = self.settings(role, **options)
         found = [find_tagger(tagger, settings.detector.base) for tagger in taggers]
         sample = sample_of(process, self.seed, role, settings.changed(making(tagger.collection for tagger in found)))
-        used = {"process": process, "role": role, "events": events, "settings": sample.description["settings"]}
-        if used not in self._used.setdefault("samples", []):
-            self._used["samples"].append(used)
+        self.log.add(process, sample, events)
+        state_cost(missing_events(sample, events, self.executor), self.executor.workers, cached=True)
         return cached_events(sample, events, tables=tables, taggers=found, executor=self.executor)
 
+    def gathered(
+        self,
+        process: str,
+        events: int,
+        keep: Sequence[str],
+        extract: Callable[[Batch], Mapping[str, Array]],
+        role: Role = "mc",
+        **options: Any,
+    ) -> dict[str, Array]:
+        """The arrays that `extract` makes of events with the optional tables in `keep`. They are not cached."""
+        sample = Sample(process, self.seed, role, self.settings(role, **options))
+        self.log.add(process, sample, events)
+        return gathered(sample, events, keep, extract, self.executor)
+
     def _with_points(self, tagger: AnyTagger, simulation: Simulation) -> AnyTagger:
-        """A user's tagger without working points gets those of the study's first simulation."""
+        """A user's tagger without working points gets those of the first simulation of this detector that it meets."""
         if tagger.working_points or not isinstance(tagger, Tagger):
             return tagger
-        points = self._used.setdefault("working_points", {})
-        if tagger.name not in points:
-            points[tagger.name] = usual_points(simulation, tagger.name)
-        return tagger.with_working_points(points[tagger.name])
+        key = tagger.fingerprint or tagger, tagger.name, self.settings().model_dump_json()
+        if key not in self._with_cuts:
+            self._with_cuts[key] = tagger.with_working_points(usual_points(simulation, tagger.name))
+            set_so_far = self.log.working_points
+            label = f"{tagger.name} ({len(set_so_far) + 1})" if tagger.name in set_so_far else tagger.name
+            set_so_far[label] = self._with_cuts[key].working_points
+        return self._with_cuts[key]
 
     def record(self) -> dict[str, Any]:
         """The settings of results.json: the choices, how the two sides differ, and each sample in full."""
         mc, data = (flatten(self.settings(role).model_dump(mode="json")) for role in ("mc", "data"))
         chosen = {"size": self.size, "detector": str(self.detector), "changes": flatten(self.changes)}
-        if "taggers" not in self._used:  # no pseudo-data were calibrated
-            return chosen | {"resolved": mc} | self._used
+        if self.log.samples:
+            chosen["processor"] = self.executor.processor
+        if not self.log.taggers:  # no pseudo-data were calibrated
+            return chosen | {"resolved": mc} | self.log.record()
         differences = {key: {"mc": mc[key], "data": data[key]} for key in mc if mc[key] != data[key]}
         distortion = (
             getattr(self.distortion, "__name__", "a function") if callable(self.distortion) else self.distortion
         )
-        return chosen | {"distortion": distortion, "differences": differences} | self._used
+        return chosen | {"distortion": distortion, "differences": differences} | self.log.record()

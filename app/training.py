@@ -12,15 +12,18 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import tagbed
-from tagbed.cache import cached_events
+from tagbed.arguments import public
+from tagbed.cache import cached_events, missing_events
+from tagbed.core.arguments import wrong_type
 from tagbed.core.errors import InputError, choose
 from tagbed.core.random import named_key
 from tagbed.core.schema.collections import as_jets, table_name
 from tagbed.core.settings import flatten
 from tagbed.core.tables import Array, Batch
 from tagbed.formats.output import FilePath, check_output
+from tagbed.idle_settings import check_not_set
 from tagbed.production import Sample
-from tagbed.progress import say
+from tagbed.progress import say, state_cost
 from tagbed.settings import making, resolve
 from tagbed.taggers.algorithms import PARENTS, Jets
 from tagbed.taggers.base import TAGGING_TABLES
@@ -78,14 +81,16 @@ class TrainingSamples:
     def sample(self, name: str, purpose: Purpose) -> Sample:
         own = flatten({"generator": purpose.generator})
         own |= making([purpose.collection])
-        settings = resolve(self.detector, changes=own | flatten(self.changes), role="train")
+        settings = resolve(self.detector, changes=self.changes, role="train", defaults=own)
         return Sample(purpose.process, int(named_key(self.seed, name)) % 2**31, "train", settings)
 
     def jets(self, name: str, purpose: Purpose) -> Batch:
         """Its tables are named as those of "jets"."""
         tables = [table_name(purpose.collection, own) for own in (*TAGGING_TABLES, "jet_labels", "jet_track_labels")]
         executor = LocalExecutor(self.workers)
-        batch = cached_events(self.sample(name, purpose), purpose.events, tables=tables, executor=executor)
+        sample = self.sample(name, purpose)
+        state_cost(missing_events(sample, purpose.events, executor), executor.workers, cached=True)
+        batch = cached_events(sample, purpose.events, tables=tables, executor=executor)
         return as_jets(batch, purpose.collection)
 
 
@@ -100,6 +105,7 @@ class TrainingSet(NamedTuple):
     weight: Array  # pb
 
 
+@public
 def training_set(
     process: str,
     events: int,
@@ -151,6 +157,7 @@ def _trained(algorithm: str, card: str, samples: TrainingSamples, scale: float, 
     return replace(model, training=record | dict(model.training))
 
 
+@public
 def train(
     tagger: str,
     out: FilePath,
@@ -166,6 +173,9 @@ def train(
 
     `size` may be a factor on the events of `standard`. cMVAv2 takes its parents from `out` where they are there.
     """
+    if not isinstance(tagger, str):
+        raise wrong_type("tagger", "the name of a shipped tagger, or all", tagger)
+    check_not_set(settings or {}, ["generator.pt_hat_*", "generator.graviton_mass"], "each training sample has its own")
     algorithm = None if tagger.lower() == "all" else algorithm_of(tagger)
     detector = detector or (RECIPES[algorithm].cards[0] if algorithm else "cms2016")
     card = resolve(detector, changes=settings).detector.base

@@ -3,7 +3,6 @@
 from tagbed.analysis.matching import matched_quarks
 from tagbed.analysis.mem.transfer import SHIPPED, TransferFunctions
 from tagbed.analysis.samples import TRANSFER, TRANSFER_JET_PT
-from tagbed.production import Sample, gathered
 from tagbed.study import Study
 
 _EVENTS = {"quick": 1500, "standard": 5000, "full": 50_000}
@@ -11,8 +10,7 @@ _EVENTS = {"quick": 1500, "standard": 5000, "full": 50_000}
 
 def fitted_transfer_functions(study: Study) -> TransferFunctions:
     """To ttH events of their own, in the study's simulated detector."""
-    sample = Sample("tth", study.seed, "train", study.settings("train", TRANSFER))
-    matched = gathered(sample, _EVENTS[study.size], ["particles"], matched_quarks, study.executor)
+    matched = study.gathered("tth", _EVENTS[study.size], ["particles"], matched_quarks, "train", changes=TRANSFER)
     return TransferFunctions.fit(matched, TRANSFER_JET_PT)
 
 

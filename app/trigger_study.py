@@ -17,6 +17,8 @@ from tagbed.trigger.tagging import OnlineScore, online_tagger
 # The conditions of CMS section 7.
 PAPER = {"pileup.mean": 35, "trigger.paths": "btag_monitor,ht250"}
 FLAT_MULTIJETS = {"generator": {"pt_hat_min": 15, "pt_hat_max": 3000, "pt_hat_sampling": "flat"}}
+# The rates hold only for these as `rates.sample_settings` chooses them, at each pileup of a scan.
+FIXED_SETTINGS = ("pileup.mean", "pileup.profile", "pileup.jet_pt_max", "trigger.paths", "generator.pt_hat_*")
 STEPS = {"fast_z": "Pixel clusters", "pixel_z": "Pixel tracks", "full_z": "Full tracks"}
 _JET_PT_MIN = 40.0  # GeV offline, where the online threshold of 30 GeV no longer matters much
 

@@ -9,6 +9,7 @@ import awkward as ak
 import numpy as np
 from vector.backends.awkward import behavior
 
+from tagbed.arguments import public
 from tagbed.core.errors import choose
 from tagbed.core.schema import LAYOUTS
 from tagbed.core.tables import Batch
@@ -22,6 +23,7 @@ _VECTORS = (
     ({"pt", "phi"}, "Momentum2D"),
     ({"x", "y", "z"}, "Vector3D"),
 )
+_COORDINATES = ("x", "y", "z", "t", "px", "py", "pz", "rho", "theta", "tau", "E", "e", "energy", "M", "m")
 
 
 def field_of(table: str) -> str:
@@ -41,6 +43,8 @@ def view(batch: Batch, description: Mapping[str, Any]) -> ak.Array:
     for name, table in batch.items():
         fields = collections.setdefault(field_of(name), {})
         for column, field in field_names(table.columns).items():
+            if field in _COORDINATES and (LAYOUTS[name].like or name) == "scores":
+                field = f"score_{field}"  # only files of format 1 have such a name, which would break the momenta
             fields[field] = ak.contents.NumpyArray(np.ascontiguousarray(table[column]))
     events = collections.pop("events")
     for name, fields in collections.items():
@@ -58,6 +62,7 @@ def _records(fields: Mapping[str, ak.contents.Content], length: int, vector: str
     return ak.contents.RecordArray(list(fields.values()), list(fields), length, parameters=parameters)
 
 
+@public
 def load(
     path: str | PathLike[str], collections: Iterable[str] | None = None, start: int = 0, stop: int | None = None
 ) -> ak.Array:
@@ -68,7 +73,9 @@ def load(
     """
     with open_sample(Path(path)) as file:
         present = dict.fromkeys(map(field_of, file.tables))
-        names = [collections] if isinstance(collections, str) else collections
-        wanted = present if names is None else {"events", *(choose("collection", name, present) for name in names)}
+        wanted = {
+            "events",
+            *(choose("collection", name, present) for name in (present if collections is None else collections)),
+        }
         batch = file.read([name for name in file.tables if field_of(name) in wanted], start, stop)
         return view(with_weights_scaled(batch, file.weight_factor()), file.description)

@@ -4,28 +4,19 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import cached_property, partial
 from typing import Any
 
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
-
+from tagbed.core.arguments import wrong_type
 from tagbed.core.errors import InputError
 from tagbed.core.executor import Executor, Item, Outcome
-from tagbed.fingerprint import code_fingerprint
+from tagbed.core.numba_internals import prepare_for_threads
+from tagbed.fingerprint import code_fingerprint, processor_type
 
 Scheduler = Any  # None, a Dask scheduler's address, or a distributed.Client
 
 MAX_WORKERS = 1024
 _TASKS_AHEAD = 2  # for each worker: one running, and one ready for when it ends
-
-
-@cache
-def _prepare_numba() -> None:
-    """numba fills its tables when first used, and breaks if two threads do that at once."""
-    with global_compiler_lock:
-        cpu_target.typing_context.refresh()
-        cpu_target.target_context.refresh()
 
 
 def _in_order(submit: Callable[[Any], Any], items: Iterable[Any], workers: Callable[[], int]) -> Iterator[Any]:
@@ -53,11 +44,15 @@ class LocalExecutor:
             raise InputError(f"workers must be from 1 to {MAX_WORKERS}, not {workers}")
         self.workers = workers
 
+    @property
+    def processor(self) -> str:
+        return processor_type()
+
     def map(self, function: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
         if self.workers == 1:
             yield from map(function, items)
             return
-        _prepare_numba()
+        prepare_for_threads()
         pool = ThreadPoolExecutor(self.workers, thread_name_prefix="tagbed")
         try:
             yield from _in_order(lambda item: pool.submit(function, item), items, lambda: self.workers)
@@ -73,8 +68,10 @@ class ClusterExecutor:
             from distributed import Client
         except ImportError:
             raise InputError("a scheduler needs Dask: pip install 'tagbed[cluster]'") from None
+        if not isinstance(scheduler, Client | str):
+            raise wrong_type("scheduler", "an address or a distributed.Client", scheduler)
         try:
-            self._client = scheduler if isinstance(scheduler, Client) else Client(str(scheduler), set_as_default=False)
+            self._client = scheduler if isinstance(scheduler, Client) else Client(scheduler, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(f"cannot reach the scheduler {scheduler}: {error}") from None
 
@@ -83,8 +80,14 @@ class ClusterExecutor:
         """At least 1, so that tasks wait for a cluster that is still starting."""
         return max(sum(self._client.nthreads().values()), 1)
 
+    @cached_property
+    def processor(self) -> str:
+        """That of the first worker to answer, which all must share. This machine's own may differ."""
+        return str(self._client.submit(_processor_of_worker, code_fingerprint(), pure=False).result())
+
     def map(self, function: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
-        submit = partial(self._client.submit, _on_worker, code_fingerprint(), partial(function), pure=False)
+        expected = code_fingerprint(), self.processor
+        submit = partial(self._client.submit, _on_worker, *expected, partial(function), pure=False)
         return _in_order(lambda item: submit(_Opaque(item)), items, lambda: self.workers)
 
 
@@ -95,10 +98,21 @@ class _Opaque:
         self.item = item
 
 
-def _on_worker(fingerprint: str, function: Callable[[Any], Outcome], wrapped: _Opaque) -> Outcome:
+def _processor_of_worker(fingerprint: str) -> str:
     if fingerprint != code_fingerprint():
-        raise InputError("a worker has another version of tagbed, numba, numpy, scipy or particle than this machine")
-    _prepare_numba()
+        raise InputError(
+            "a worker has another version of tagbed, numba, numpy, scipy, onnxruntime or particle than this machine"
+        )
+    return processor_type()
+
+
+def _on_worker(fingerprint: str, processor: str, function: Callable[[Any], Outcome], wrapped: _Opaque) -> Outcome:
+    if (found := _processor_of_worker(fingerprint)) != processor:
+        raise InputError(
+            f"the workers have two types of processor, {processor} and {found}, which make different events: "
+            "ask the batch system for one type, or limit all to the same instructions as docs/cluster.md shows"
+        )
+    prepare_for_threads()
     return function(wrapped.item)
 
 

@@ -1,6 +1,6 @@
 """The methods that tagbed ships, and the user's own."""
 
-from pathlib import Path
+from os import PathLike
 
 from tagbed.calib.method import Method
 from tagbed.calib.methods.boosted import DoubleBLifeTime, SubjetLifeTime, SubjetNegativeTag
@@ -20,6 +20,7 @@ from tagbed.calib.methods.top_mistag import TopMistag
 from tagbed.calib.methods.transport import Transport
 from tagbed.calib.methods.ttbar_charm import TtbarCharm
 from tagbed.calib.methods.w_plus_c import WPlusCharm
+from tagbed.core.arguments import as_path
 from tagbed.core.errors import InputError, choose
 from tagbed.core.scripts import defined_by
 
@@ -47,10 +48,10 @@ _SHIPPED: tuple[Method, ...] = (
 METHODS = {method.name: method for method in _SHIPPED}
 
 
-def find_method(method: str | Method) -> Method:
+def find_method(method: str | PathLike[str] | Method) -> Method:
     """A shipped method by its name, or the user's own: an object, or a script FILE.py that defines `method`."""
-    if isinstance(method, str) and method.lower().endswith(".py"):
-        if isinstance(own := defined_by(Path(method), "method"), str | None):
+    if isinstance(method, PathLike) or (isinstance(method, str) and method.lower().endswith(".py")):
+        if isinstance(own := defined_by(as_path(method), "method"), str | None):
             raise InputError(f"{method} must define method = MyMethod()")
         method = own
     if isinstance(method, str):

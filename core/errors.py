@@ -20,6 +20,8 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
 def choose(kind: str, name: str, known: Iterable[str]) -> str:
     """The known spelling of `name`, whatever its letter case."""
     spellings = {candidate.lower(): candidate for candidate in known}
+    if not isinstance(name, str):
+        raise InputError(f"each {kind} is given by its name, not by an object of the type {type(name).__name__}")
     if name.lower() not in spellings:
         raise unknown(kind, name, spellings.values())
     return spellings[name.lower()]

@@ -12,6 +12,10 @@ class Executor(Protocol):
     def workers(self) -> int:
         """How many tasks run at once."""
 
+    @property
+    def processor(self) -> str:
+        """The type of processor on which every task runs. Other types round otherwise, and so make other events."""
+
     def map(self, function: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
         """`function` of each item, in order.
 

@@ -7,14 +7,12 @@ hash of (seed, role, process, event number, stage), so an event is the same bits
 import hashlib
 import math
 from collections.abc import Callable
-from typing import Any, Literal, cast, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from tagbed.core.compile import inline, kernel, step
+from tagbed.core.numba_internals import on_stack
 from tagbed.core.tables import Array
 
 Role = Literal["mc", "data", "train"]
@@ -67,16 +65,9 @@ def event_keys(seed: int, role: Role, process: str, numbers: Array, stage: str) 
     return _subkeys(named_key(seed, role, process, stage), np.ascontiguousarray(numbers, np.int64))
 
 
-def _stream(_context: Any, key: Any) -> Any:
-    def build(_target: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return cgutils.alloca_once_value(builder, arguments[0])
-
-    return types.CPointer(types.uint64)(types.uint64), build
-
-
 # stream(key) opens a stream inside a kernel. Its counter lives on that function's stack and so costs no allocation:
 # pass it to the functions that you call, and never return or store it.
-stream = cast(Callable[[Key], Stream], intrinsic(_stream))
+stream: Callable[[Key], Stream] = on_stack
 
 
 @inline

@@ -42,7 +42,8 @@ def surfaces_of(card: Card) -> Array:
     rows = np.array(barrels + [(d.z, *d.radii, d.thickness, 0, 1, *_sensor(d), 1) for d in card.disks], _SURFACE)
     # Before a barrel lie the smaller barrels. Before a disk lie the nearer disks, and about the barrels of r < |z|.
     nearer = np.less.outer(rows["position"], rows["position"]) & np.less_equal.outer(rows["is_disk"], rows["is_disk"])
-    rows["highland"] = highland_factor(rows["thickness"] @ nearer, rows["thickness"])
+    before = np.sum(rows["thickness"][:, None] * nearer, axis=0)  # not by BLAS, whose bits follow the processor
+    rows["highland"] = highland_factor(before, rows["thickness"])
     return rows
 
 

@@ -18,7 +18,7 @@ from tagbed.core.tables import Array, Batch, Table
 from tagbed.formats.hdf5 import hdf5_output
 from tagbed.formats.output import whole_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _VERSION_KEY = "tagbed_sample_format"
 
 _COMPRESSION = hdf5plugin.Blosc2(cname="zstd", clevel=1, filters=hdf5plugin.Blosc2.SHUFFLE)
@@ -120,12 +120,21 @@ def _reading(path: Path) -> Iterator[None]:
         raise UnreadableFileError(f"{path} is damaged or not a sample file: {' '.join(str(error).split())}") from None
 
 
+def _working_points_of_format_1(fingerprints: Mapping[str, str]) -> dict[str, dict[str, float]]:
+    """Format 1 stored no cuts. Its scores have those of the taggers that were shipped with it, if those made them."""
+    shipped = json.loads(Path(__file__).with_name("working_points_of_format_1.json").read_bytes()).values()
+    cuts = {fingerprint: tagger["working_points"] for tagger in shipped for fingerprint in tagger["fingerprints"]}
+    return {name: cuts[fingerprint] for name, fingerprint in fingerprints.items() if fingerprint in cuts}
+
+
 class SampleReader:
     """An open sample file."""
 
     def __init__(self, file: h5py.File, path: Path) -> None:
         self._file, self._path = file, path
         self.description: dict[str, Any] = json.loads(file.attrs["description"])
+        if file.attrs[_VERSION_KEY] == 1:
+            self.description["working_points"] = _working_points_of_format_1(self.description.get("taggers", {}))
         self.tables: tuple[str, ...] = tuple(file["tables"])
         self.n_events: int = len(file["offsets"][self.tables[0]]) - 1
         self._opened: dict[str, tuple[h5py.Dataset, dict[str, h5py.Dataset]]] = {}

@@ -18,6 +18,7 @@ from tagbed.study import Study
 
 TAGGER = "deepcsv"
 COMPARES_METHODS = True
+FIXED_SETTINGS = [knob.setting for knob in KNOBS.values() if knob.setting]
 RIVALS = {"cms2016": ("jp", "csvv2", "deepcsv", "transformer"), "atlas_run2": ("jp", "mv2c10")}
 # Each value of a setting of the detector costs every sample again. So these scans have a smaller size, and few values.
 RESIMULATED: dict[Size, Size] = {"quick": "quick", "standard": "quick", "full": "standard"}

@@ -22,6 +22,7 @@ from tagbed.trigger.rates import Crossings, chance_of_reaching
 from tagbed.trigger_study import BothScores
 
 TAGGER = None  # it is the setting trigger.tagger
+FIXED_SETTINGS = trigger_study.FIXED_SETTINGS
 EVENTS = {"quick": 1500, "standard": 18_000, "full": 300_000}
 LUMINOSITY = {"quick": 0.25, "standard": 2.5, "full": 35.9}
 PILEUPS = (15, 35, 49)

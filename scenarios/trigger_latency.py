@@ -13,6 +13,8 @@ from tagbed.trigger.rates import chance_of_reaching
 from tagbed.trigger.timing import Load, paper_scale
 
 TAGGER = None  # it is the setting trigger.tagger
+DISTORTION = None
+FIXED_SETTINGS = trigger_study.FIXED_SETTINGS
 EVENTS = {"quick": 1500, "standard": 18_000, "full": 300_000}
 SECONDS = {"quick": 0.5, "standard": 5.0, "full": 30.0}
 PAPER_PILEUP = 49

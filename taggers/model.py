@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -40,16 +40,13 @@ def digest(*parts: bytes) -> str:
     return hashlib.sha256(b"".join(parts)).hexdigest()[:20]
 
 
-@cache
-def _code() -> bytes:
-    folder = Path(__file__).parent
-    files = [*sorted(folder.glob("*.py")), *sorted(folder.glob("inputs/*.py"))]
-    return digest(*(file.read_bytes() for file in files)).encode()
+_FOLDER = Path(__file__).parent
+_CODE = digest(*(file.read_bytes() for pattern in ("*.py", "inputs/*.py") for file in sorted(_FOLDER.glob(pattern))))
 
 
 def fingerprint_of(*parts: object) -> str:
-    """A hash of these and of the code that makes scores."""
-    return digest(repr(parts).encode(), _code())
+    """MODEL-CODE: a hash of these, which say what the tagger is, and one of the code that makes scores."""
+    return f"{digest(repr(parts).encode())}-{_CODE}"
 
 
 def read_description(path: Path) -> dict[str, Any]:

@@ -1,14 +1,15 @@
 """A user's own tagger: an ONNX file or a Python callable. docs/own_tagger.md gives the shapes and an example."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tagbed.core.arguments import as_path, as_whole_number, wrong_type
 from tagbed.core.errors import InputError, choose
 from tagbed.core.schema import LAYOUTS
 from tagbed.core.schema.collections import COLLECTIONS
@@ -57,7 +58,7 @@ class Tagger:
     def __init__(
         self,
         model: str | PathLike[str] | Callable[..., ArrayLike],
-        inputs: Sequence[str],
+        inputs: Sequence[str] = (),
         collection: str = "jets",
         uses_soft_muons: bool = False,
         *,
@@ -66,15 +67,16 @@ class Tagger:
         max_tracks: int = 32,
         column: int | None = None,
     ) -> None:
+        model = _function_or_file(model)
         self.collection, self.uses_soft_muons = choose("collection", collection, COLLECTIONS), uses_soft_muons
-        if isinstance(inputs, str) or not inputs:
+        if isinstance(inputs, str) or not isinstance(inputs, Iterable) or not (inputs := list(inputs)):
             raise InputError("a tagger needs a list of inputs; `tagbed list inputs` shows them")
         self.inputs = tuple(choose("input", own, input_names(self.collection)) for own in inputs)
-        if not isinstance(max_tracks, int) or not 1 <= max_tracks <= MAX_TRACKS:
+        max_tracks, column = as_whole_number(max_tracks, "max_tracks"), column and as_whole_number(column, "column")
+        if not 1 <= max_tracks <= MAX_TRACKS:
             raise InputError(f"max_tracks must be a whole number from 1 to {MAX_TRACKS}, not {max_tracks!r}")
-        self.name = name or ("own" if callable(model) else Path(model).stem)
-        if "/" in self.name or self.name in (*input_names(self.collection), *_label_names()):
-            raise InputError(f"a tagger cannot be named {self.name!r}: that could not be a column of its own")
+        self.name = name or ("own" if callable(model) else model.stem)
+        check_score_name(self.name, self.collection)
         try:
             cuts = {str(point): float(cut) for point, cut in (working_points or {}).items()}
         except (AttributeError, TypeError, ValueError):
@@ -82,7 +84,7 @@ class Tagger:
         self.working_points: Mapping[str, float] = dict(sorted(cuts.items(), key=lambda point: point[1]))
         self._max_tracks, self._column = max_tracks, column
         self._side: Side | None = None
-        self._model = model if callable(model) else _checked_graph(Path(model), self._shapes)
+        self._model = model if callable(model) else _checked_graph(model, self._shapes)
 
     @property
     def _shapes(self) -> list[tuple[int, ...]]:
@@ -119,7 +121,13 @@ class Tagger:
 
     def _run(self, arguments: Sequence[Array]) -> Array:
         if callable(self._model):
-            output = np.asarray(self._model(*arguments), np.float32)
+            try:
+                output = np.asarray(self._model(*arguments), np.float32)
+            except TypeError as error:
+                given_arrays = ", ".join(("jets", "tracks", "mask")[: len(arguments)])
+                raise InputError(
+                    f"{self.name} must take the numpy arrays ({given_arrays}) and return numbers: {error}"
+                ) from error
         else:
             given = [argument for argument in arguments if argument.size]
             names = [declared.name for declared in session(self._model).get_inputs()]
@@ -135,15 +143,34 @@ class Tagger:
         return output[:, column]
 
 
-def _label_names() -> list[str]:
-    return [column.name for column in LAYOUTS["jet_labels"].columns]
+def check_score_name(name: str, collection: str) -> None:
+    """Refuse a name under which `events.jets.NAME` would not be the score."""
+    from vector.backends.awkward import MomentumArray4D  # it is slow to import, and the shipped taggers do without
+
+    if not isinstance(name, str) or "/" in name or not name.strip(". "):
+        raise InputError(f"a score cannot be named {name!r}: that could not be a column of its own")
+    labels = [column.name for column in LAYOUTS["jet_labels"].columns]
+    if name in (*input_names(collection), *labels) or hasattr(MomentumArray4D, name):
+        raise InputError(f"a score cannot be named {name!r}, since jets have that already: try {name + '_score'!r}")
+
+
+def _function_or_file(model: Any) -> Callable[..., ArrayLike] | Path:
+    if isinstance(model, str | PathLike):
+        return as_path(model)
+    function = model if callable(model) else getattr(model, "predict_proba", None)
+    if not callable(function):
+        raise wrong_type("a tagger's model", "a function, a classifier with predict_proba, or an ONNX file", model)
+    return cast(Callable[..., ArrayLike], function)
 
 
 def _checked_graph(path: Path, shapes: Sequence[tuple[int, ...]]) -> bytes:
+    """The whole model, with any weights that lie in files beside it, so that its hash and workers get those too."""
+    import onnx
+
     try:
-        graph = path.read_bytes()
+        graph: bytes = onnx.load(path, format="protobuf").SerializeToString(deterministic=True)
         declared, last = session(graph).get_inputs(), session(graph).get_outputs()[-1]
-    except Exception as error:  # onnxruntime's errors share no other base
+    except Exception as error:  # the errors of onnx and onnxruntime share no other base
         raise InputError(f"cannot read {path} as an ONNX model: {getattr(error, 'strerror', error)}") from None
     wanted = [(shape, "bool" if place == 2 else "float") for place, shape in enumerate(shapes) if 0 not in shape]
 

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from tagbed.core.arguments import as_path
 from tagbed.core.errors import InputError, choose
 from tagbed.core.scripts import defined_by
 from tagbed.core.tables import Array, Batch
@@ -181,7 +182,7 @@ def find_tagger(tagger: str | PathLike[str] | AnyTagger, detector: str) -> AnyTa
     """A shipped tagger by name, as trained for a shipped card; one from a file; or any tagger, as it is."""
     if isinstance(tagger, str | PathLike):
         if Path(tagger).suffix.lower() in (".json", ".onnx", ".py"):
-            return _from_file(Path(tagger), detector)
+            return _from_file(as_path(tagger), detector)
         return tagger_of(shipped_model(algorithm_of(_parts(str(tagger))[0]), detector), str(tagger))
     if not isinstance(tagger, AnyTagger):
         raise InputError("a tagger is a name, a file, or a model wrapped in tagbed.Tagger")
@@ -201,15 +202,6 @@ def find_taggers(taggers: Iterable[str | AnyTagger] | None, detector: str, kept:
             if earlier is not own and not (own.fingerprint and own.fingerprint == earlier.fingerprint):
                 raise InputError(f"two taggers are named {own.name!r}, so one's scores would replace the other's")
     return list(found.values())
-
-
-def shipped_points(name: str, detector: str, fingerprint: str | None) -> Mapping[str, float]:
-    """The working points of stored scores, if today's shipped tagger of that name made them."""
-    try:
-        tagger = tagger_of(shipped_model(algorithm_of(_parts(name)[0]), detector), name)
-    except InputError:
-        return {}
-    return tagger.working_points if tagger.fingerprint == fingerprint else {}
 
 
 def target_of(name: str) -> tuple[str, ...]:

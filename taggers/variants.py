@@ -36,7 +36,7 @@ class MuonBlind:
 
     @property
     def fingerprint(self) -> str:
-        return self.tagger.fingerprint and fingerprint_of(self.tagger.fingerprint, "muon blind")
+        return self.tagger.fingerprint and f"muon_blind_{self.tagger.fingerprint}"
 
     @property
     def working_points(self) -> dict[str, float]:

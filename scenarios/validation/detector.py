@@ -13,7 +13,6 @@ from tagbed.core.schema.tracking import FAKE, OTHER_SECONDARY
 from tagbed.core.tables import Array, Batch, Table
 from tagbed.core.units import um
 from tagbed.plots import Plot
-from tagbed.production import Sample, gathered
 from tagbed.result import Check, Result
 from tagbed.study import Study
 from tagbed.taggers.performance import central_width
@@ -21,6 +20,8 @@ from tagbed.taggers.performance import central_width
 Columns = Mapping[str, Array]
 Findings = Iterator[Check | Plot]
 
+TAGGER = DISTORTION = DETECTOR = None
+FIXED_SETTINGS = ("pileup.mean", "pileup.profile", "generator.pt_hat_*")
 EVENTS = {"quick": 16_000, "standard": 60_000, "full": 500_000}
 
 # Impact-parameter resolutions in um, from arXiv:1405.6569, figure 15, as digitised in Delphes's trackResolutionCMS.tcl.
@@ -204,8 +205,8 @@ def run(study: Study) -> Result:
     def sample(
         process: str, share: float, extract: Callable[[Batch], Columns], changes: Mapping[str, Any], card: str
     ) -> Columns:
-        own = Sample(process, study.seed, "mc", study.settings("mc", changes, detector=card))
-        return gathered(own, round(share * EVENTS[study.size]), ["particles", "tracks"], extract, study.executor)
+        events = round(share * EVENTS[study.size])
+        return study.gathered(process, events, ["particles", "tracks"], extract, changes=changes, detector=card)
 
     def fake_column(batch: Batch) -> Columns:
         return {"fake": batch["track_labels"]["origin"] == FAKE}

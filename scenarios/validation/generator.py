@@ -31,6 +31,8 @@ from tagbed.sim.generator import generate
 from tagbed.sim.settings import GeneratorSettings
 from tagbed.study import Study
 
+TAGGER = DISTORTION = DETECTOR = None
+FIXED_SETTINGS = ("detector.*", "pileup.*", "conditions.*", "reco.*", "trigger.*", "generator.pt_hat_*")
 EVENTS = {"quick": 10_000, "standard": 100_000, "full": 400_000}
 _BATCH = 250
 

@@ -21,6 +21,8 @@ from tagbed.training import spectrum
 
 Findings = Iterator[Check | Plot | tuple[str, float]]
 
+TAGGER = DISTORTION = DETECTOR = None
+FIXED_SETTINGS = ("generator.pt_hat_*",)
 SCALE = {"quick": 1.0, "standard": 6.0, "full": 50.0}
 
 # CMS-BTV-16-002, tables 2 and 3, in percent: the b efficiency and light rate at L, M and T, and c, b and light.

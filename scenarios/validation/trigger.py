@@ -23,6 +23,8 @@ from tagbed.trigger.hit_grid import hit_grid
 from tagbed.trigger.objects import in_events
 from tagbed.trigger_study import BothScores
 
+TAGGER = DISTORTION = None
+FIXED_SETTINGS = trigger_study.FIXED_SETTINGS
 EVENTS = {"quick": 3000, "standard": 30_000, "full": 300_000}
 TIMED_EVENTS = 300
 
@@ -56,6 +58,7 @@ def has_match(wanted: Table, found: Table) -> Array:
 def regional_tracking(study: Study) -> Iterator[Check | tuple[str, float]]:
     """The same code in the jets' regions and everywhere, on ttbar with HT > 250 GeV. Sorting hits is common to both."""
     sample = Sample("ttbar", study.seed, "mc", study.settings("mc", trigger_study.PAPER))
+    study.log.add("ttbar", sample, TIMED_EVENTS)
     batch, card = simulated(sample, ["hits", "tracks"], (), range(TIMED_EVENTS)), sample.settings.detector
     work, hits, chosen = np.zeros(TIMED_EVENTS, TRIGGER_WORK.dtype), batch["hits"], batch["trigger"]["ht250"]
     jets = in_events(tracking.jets_to_tag(calorimeter_jets(batch["cells"], card, work)), chosen)

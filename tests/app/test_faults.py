@@ -45,12 +45,14 @@ def undisturbed(tmp_path_factory):
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_the_same_command_goes_on_after_a_kill(tmp_path, run, undisturbed, same_bits, monkeypatch, stop):
     default = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-    process = subprocess.Popen([sys.executable, "-c", SCRIPT.format(default), *COMMAND.split()], cwd=tmp_path)
+    command = [sys.executable, "-c", SCRIPT.format(default), *COMMAND.split()]
+    process = subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True)
     while len(list(tmp_path.glob(".*.part"))) < 2:
         assert process.poll() is None
         time.sleep(0.01)
     process.send_signal(stop)
-    assert process.wait() != 0 and not (tmp_path / "a.h5").exists()
+    assert process.communicate()[1] == ("tagbed: interrupted\n" if stop == signal.SIGINT else "")
+    assert process.returncode != 0 and not (tmp_path / "a.h5").exists()
 
     made, simulated = [], api.simulated
     monkeypatch.setattr(api, "simulated", lambda *task: made.append(task[-1].start) or simulated(*task))
