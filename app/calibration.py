@@ -1,9 +1,10 @@
 """`tagbed calibrate`: one method on files of data and simulation, which need not be tagbed's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from os import PathLike
-from pathlib import Path
+from numbers import Real
+from os import PathLike, fspath
+from typing import Any
 
 import numpy as np
 
@@ -12,15 +13,18 @@ from tagbed.calib import method as methods
 from tagbed.calib.by_label import usual_points
 from tagbed.calib.export import efficiency_map
 from tagbed.calib.judge import Closure
-from tagbed.calib.measurement import Given, Setup
+from tagbed.calib.measurement import MIN_ENTRIES, Given, Measurement, Setup
 from tagbed.calib.method import Method
 from tagbed.calib.methods.lifetime import LifeTime
 from tagbed.calib.normalisation import checked_yields
 from tagbed.calib.registry import find_method
 from tagbed.calib.samples import FLAVOURS
-from tagbed.calibration_files import as_data, as_simulation, check_distinct, read_file
+from tagbed.calib.selections import central_jets
+from tagbed.calibration_checks import check_files
+from tagbed.calibration_files import File, as_data, as_simulation, lacks_score, read_file, with_untaggable
 from tagbed.core.errors import InputError
 from tagbed.core.units import fb
+from tagbed.file_arguments import one_path, some_paths, wrong_type
 from tagbed.formats.foreign import ColumnMap, Needs
 from tagbed.formats.output import FilePath, check_output
 from tagbed.result import Result, Sheet
@@ -69,43 +73,104 @@ def _needs(method: Method, tagger: _Column, helpers: Sequence[_Column]) -> Needs
     return Needs(method.name, tuple(dict.fromkeys([*tables, *scores])), tuple(columns), scores)
 
 
+def _column_map(given: object) -> ColumnMap:
+    if given is None:
+        return ColumnMap()
+    return ColumnMap.of(given) if isinstance(given, Mapping) else ColumnMap.load(one_path("map", given))
+
+
+def _checked_luminosity(given: object) -> float:
+    if isinstance(given, bool) or not isinstance(given, Real):
+        raise wrong_type("luminosity", "a number of 1/fb", given)
+    if not 0 < float(given) < np.inf:
+        raise InputError(f"the luminosity must be a positive number of 1/fb, not {given}")
+    return float(given)
+
+
+def _checked_inputs(given: object) -> Given:
+    if not isinstance(given, Mapping) or not all(isinstance(flavour, str) for flavour in given):
+        raise wrong_type("inputs", 'flavours with their scale factors, such as {"light": 1.2}', given)
+    for flavour, factor in given.items():
+        if not isinstance(factor, Measurement | Real | str | list | tuple | np.ndarray):
+            raise wrong_type(f"the {flavour} factor", "a number, an array or a Measurement", factor)
+    return given
+
+
+def _check_scored(files: Sequence[File], scores: Sequence[str]) -> None:
+    """A column that was never filled would pass for a tagger that tags nothing."""
+    for file in files:
+        central = central_jets(file.tables["jets"])
+        for score in scores:
+            if central.sum() >= MIN_ENTRIES and lacks_score(file, score)[central].all():
+                raise InputError(f"{score} is NaN or missing for every central jet of {file.path}")
+
+
+def _unscored_sheets(sides: Sequence[Sequence[File]], scores: Sequence[str]) -> list[Sheet]:
+    """The numbers of jets without a score in the data and in the simulation, if there are any."""
+    central = [np.concatenate([central_jets(file.tables["jets"]) for file in side]) for side in sides]
+    rows = {}
+    for score in scores:
+        lacking = [np.concatenate([lacks_score(file, score) for file in side]) for side in sides]
+        if any(mask.any() for mask in lacking):
+            of_central = [mask[chosen] for mask, chosen in zip(lacking, central, strict=True)]
+            rows[f"{score}, all jets"] = [f"{mask.sum()} of {len(mask)}" for mask in lacking]
+            rows[f"{score}, central jets"] = [f"{mask.sum()} of {len(mask)}" for mask in of_central]
+    return [Sheet("Jets without a score, which count as untaggable", ("Data", "Simulation"), rows)] if rows else []
+
+
 def calibrate(
-    method: str | Method,
-    data: FilePath | Sequence[FilePath],
-    mc: FilePath | Sequence[FilePath],
+    method: FilePath | Method,
+    data: FilePath | Iterable[FilePath],
+    mc: FilePath | Iterable[FilePath],
     tagger: str,
     *,
     luminosity: float | None = None,
-    map: FilePath | None = None,
+    map: FilePath | Mapping[str, Any] | None = None,
     inputs: Given | None = None,
     out: FilePath | None = None,
     force: bool = False,
 ) -> Result:
-    """Measure a tagger's scale factors on ROOT, Parquet, HDF5 or sample files. The data need no labels.
+    """Measure a tagger's scale factors on ROOT, Parquet, HDF5 or sample files.
 
-    `tagger` names a column of scores, `luminosity` is in 1/fb, and `map` is a TOML file of column names, units, cross
-    sections and working points. `inputs` are other flavours' scale factors; one that is left out is 1.
+    Parameters
+    ----------
+    method
+        A shipped method's name, your own `Method`, or a script that defines one.
+    data, mc
+        One or more files of each. The data need no labels.
+    tagger
+        The name of a column of scores. A jet whose score is NaN is untaggable.
+    luminosity
+        That of the data, in 1/fb. By default the map's, or else what tagbed's own files imply.
+    map
+        Column names, units, cross sections and working points, as a TOML file or a dict.
+    inputs
+        Other flavours' scale factors, such as ``{"light": 1.2}``. One that is left out is 1.
+    out, force
+        A folder for the report, and whether it may be overwritten.
     """
-    found, mapping = find_method(method), ColumnMap() if map is None else ColumnMap.load(Path(map))
-    sides = [[Path(own) for own in ([side] if isinstance(side, str | PathLike) else side)] for side in (data, mc)]
-    luminosity = mapping.luminosity if luminosity is None else luminosity
+    found, mapping = find_method(fspath(method) if isinstance(method, PathLike) else method), _column_map(map)
+    sides = [some_paths("data", data), some_paths("mc", mc)]
+    luminosity = mapping.luminosity if luminosity is None else _checked_luminosity(luminosity)
+    inputs = {} if inputs is None else _checked_inputs(inputs)
     if not isinstance(tagger, str):
         raise InputError("calibrate takes the name of a column: store the scores with `simulate` or `add_scores` first")
     if not all(sides):
         raise InputError("give at least one file of data and one of simulation")
-    if luminosity is not None and not 0 < luminosity < np.inf:
-        raise InputError(f"the luminosity must be a positive number of 1/fb, not {luminosity}")
     if out is not None:
-        check_output(Path(out), force, [*sides[0], *sides[1]])
+        out = one_path("out", out)
+        check_output(out, force, [*sides[0], *sides[1]])
     name, collection = collection_of(tagger, found.collection or "jets")
     column = _Column(name, collection, mapping.uses_soft_muons or uses_soft_muons(name))
     methods.check_tagger(found, column)
     helpers = _helpers(found, column)
     needs = _needs(found, column, list(helpers.values()))
     seen, simulated = (
-        [read_file(path, mapping, needs, collection, side is sides[1]) for path in side] for side in sides
+        [with_untaggable(read_file(path, mapping, needs, collection, side is sides[1]), name) for path in side]
+        for side in sides
     )
-    check_distinct([*seen, *simulated])
+    check_files(seen, simulated)
+    _check_scored([*seen, *simulated], needs.scores[collection])
 
     simulation = replace(as_simulation(simulated, found.recipe.kinds, found.name), helpers=helpers)
     cuts = {name.lower(): points for name, points in mapping.working_points.items()}
@@ -124,9 +189,9 @@ def calibrate(
         if not points or (needs_all and not set(LIGHT_RATES) <= set(points)):
             raise InputError(f"give the working points L, M and T of {own.name} in the map, under [working_points]")
     observed, setup = as_data(seen, luminosity and luminosity / fb), Setup(found, simulation, column)
-    yields = checked_yields(setup, observed, inputs or {})
+    yields = checked_yields(setup, observed, inputs)
 
-    closure = Closure.without_truth(setup.measure(observed, inputs or {}))
+    closure = Closure.without_truth(setup.measure(observed, inputs))
     with plots.style():
         drawn = [plots.scale_factor(closure, point) for point in column.working_points]
     settings = {
@@ -138,7 +203,7 @@ def calibrate(
     settings |= {"processes": simulation.processes, "map": mapping.model_dump(exclude_defaults=True)}
     settings["inputs"] = {
         flavour: getattr(own, "method", own)
-        for flavour, own in (dict.fromkeys(found.inputs, 1.0) | dict(inputs or {})).items()
+        for flavour, own in (dict.fromkeys(found.inputs, 1.0) | dict(inputs)).items()
     }
     maps = [efficiency_map(simulation, column)] if found.flavour in FLAVOURS else []
     sheet = Sheet(
@@ -150,7 +215,7 @@ def calibrate(
         [closure],
         plots=drawn,
         corrections=maps,
-        sheets=[sheet],
+        sheets=[sheet, *_unscored_sheets((seen, simulated), needs.scores[collection])],
         scenario="calibrate",
         description=found.description,
         settings=settings,

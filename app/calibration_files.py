@@ -1,7 +1,7 @@
 """The files of `tagbed calibrate`, tagbed's or anyone's, as data and simulation."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,13 @@ from tagbed.core.tables import Array, Batch, Table, concatenate
 from tagbed.formats.foreign import ColumnMap, Needs, read_events
 from tagbed.formats.samples import SampleReader, is_sample, open_sample, run_number, source_of
 from tagbed.production import scored, tagger_tables
+from tagbed.taggers.own import LOWEST_SCORE
 from tagbed.taggers.registry import find_tagger, shipped_points
 from tagbed.taggers.variants import MuonBlind
 
 _EQUAL = 0.98  # the effective share of its events from which a sample counts as unweighted
 _SAME_LUMINOSITY = 0.2  # how far that of two files of pseudo-data may differ
-_PRIMES = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
+_SIMULATED_RUN = 1  # CMS's run number for all simulation
 
 
 @dataclass(frozen=True)
@@ -29,24 +30,47 @@ class File:
     path: Path
     tables: Batch  # with the tagger's collection as "jets"
     weight: Array  # raw
-    identity: Array  # of each event that has a jet
+    numbers: tuple[Array, ...]  # each event's run, luminosity block and number; empty if it has no event numbers
     process: str
     group: str  # files of one group are parts of one sample
     cross_section: float | None
     sum_of_weights: float
     sum_of_group: float | None  # where the map states that of all the group's files
     working_points: Mapping[str, Mapping[str, float]]  # of the scores that a shipped tagger made
+    description: Mapping[str, Any]  # of a tagbed sample or its export; otherwise empty
+    is_from_tagbed: bool
+    has_unique_numbers: bool  # whether `numbers` name its collisions among those of all such files
 
 
-def _identity(events: Mapping[str, Array], jets: Table) -> Array:
-    """By run and event number. Simulation has one run for all samples, so there the jets' pT must agree as well."""
-    none = np.zeros(jets.n_events, np.uint64)
-    run, block, number = (events.get(name, none).astype(np.uint64) for name in ("run", "block", "number"))
-    total = np.bincount(jets.event_index, jets["pt"], jets.n_events).view(np.uint64)
-    numbered = (run > 1) & ("number" in events)
-    return np.asarray(
-        (np.c_[np.where(numbered, run, total), np.maximum(block, 1), number] * _PRIMES).sum(axis=1)[jets.counts > 0]
-    )
+def _numbers(events: Mapping[str, Array]) -> tuple[Array, ...]:
+    """Event numbers in single precision are left out: above 2^24 their neighbours have become equal."""
+    if "number" not in events or events["number"].dtype == np.float32:
+        return ()
+    ones = np.ones(len(events["number"]), np.int64)
+    run, block, number = (events.get(name, ones).astype(np.int64) for name in ("run", "block", "number"))
+    return run, np.maximum(block, 1), number
+
+
+def _with_lowest_scores(tables: Batch, needs: Needs) -> Batch:
+    """A score that is NaN becomes the lowest, which fails every cut."""
+    changed = {}
+    for collection, names in needs.scores.items():
+        scores = tables[table_name(collection, "scores")]
+        columns = {name: np.where(np.isnan(scores[name]), LOWEST_SCORE, scores[name]) for name in names}
+        changed[table_name(collection, "scores")] = Table.from_columns(columns, scores.offsets)
+    return tables | changed
+
+
+def lacks_score(file: File, score: str) -> Array:
+    """A mask of the jets whose score was NaN, here or in `add_scores`, or that a user's tagger could not tag."""
+    return np.asarray(file.tables["scores"][score] == LOWEST_SCORE)
+
+
+def with_untaggable(file: File, score: str) -> File:
+    """The file with the jets that lack this score marked as untaggable."""
+    rows = file.tables["jets"].rows.copy()
+    rows["taggable"] &= ~lacks_score(file, score)
+    return replace(file, tables=file.tables | {"jets": Table(rows, file.tables["jets"].offsets)})
 
 
 def _scores(
@@ -91,6 +115,7 @@ def _own_file(path: Path, needs: Needs) -> tuple[Batch, dict[str, Array], dict[s
         events, description = tables["events"], file.description
         weight = events["weight"] * file.weight_factor() * len(events)
         totals = {**source_of(description), "cross_section": float(weight.mean()), "points": points}
+        totals["description"] = description
         return (
             tables,
             {"run": np.full(len(events), run_number(description)), "number": events["number"], "weight": weight},
@@ -104,39 +129,34 @@ def read_file(path: Path, mapping: ColumnMap, needs: Needs, collection: str, lab
     else:
         tables, found = read_events(path, mapping, needs, labelled)
         events, totals = {name: tables["events"][name] for name in tables["events"].columns}, dict(found)
+    is_from_tagbed, numbers = "group" in totals, _numbers(events)
+    is_recorded = not labelled and not totals.get("has_labels") and np.all(events.get("run", 0) > _SIMULATED_RUN)
     entry = next((own for own in mapping.samples if path.resolve().match(own.files)), None) if labelled else None
     if entry is not None:
         totals |= {"process": entry.process, "group": entry.files} | {
             key: value for key, value in entry if value and key == "cross_section"
         }
+    tables = _with_lowest_scores(tables, needs)
     if collection != "jets" and "scores" in tables:
         tables |= {name: tables[own] for name, own in SMALL_JETS.items()}
     tables = as_jets(tables, collection)
     weight = events.get("weight", np.ones(tables["jets"].n_events)).astype(float)
     process = totals.get("process", path.stem)
-    identity = _identity(events, tables["jets"])
     return File(
         path,
         tables,
         weight,
-        identity,
+        numbers,
         process,
         totals.get("group", process),
         totals.get("cross_section"),
         totals.get("sum_of_weights", weight.sum()),
         entry.sum_of_weights if entry else None,
         totals.get("points", {}),
+        description=totals.get("description", {}),
+        is_from_tagbed=is_from_tagbed,
+        has_unique_numbers=bool(numbers and (is_from_tagbed or is_recorded)),
     )
-
-
-def check_distinct(files: Sequence[File]) -> None:
-    for i, first in enumerate(files):
-        for second in files[:i]:
-            if shared := len(np.intersect1d(first.identity, second.identity)):
-                raise InputError(
-                    f"{second.path} and {first.path} share {shared} collisions: "
-                    "they have the same run and event numbers, or one seed and role"
-                )
 
 
 def _common(files: Sequence[File]) -> list[Batch]:

@@ -1,6 +1,9 @@
 """`tagbed export`: samples for the field's tools."""
 
+import json
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import awkward as ak
@@ -9,6 +12,7 @@ from tagbed.core.errors import InputError, choose
 from tagbed.core.schema import LAYOUTS
 from tagbed.core.schema.collections import as_jets, table_name
 from tagbed.core.tables import Batch
+from tagbed.file_arguments import one_path, wrong_type
 from tagbed.formats.ftag import write_ftag
 from tagbed.formats.nanoaod import write_nanoaod
 from tagbed.formats.output import FilePath, check_output, whole_file
@@ -37,13 +41,42 @@ def _write_parquet(path: Path, file: SampleReader) -> None:
     ak.to_parquet_row_groups(groups, path, extensionarray=True)
 
 
+@contextmanager
+def _writing(out: Path) -> Iterator[None]:
+    """Report a failed write as the system's error for `out`. pyarrow hides it behind another as it closes the file."""
+    try:
+        yield
+    except (OSError, RuntimeError) as error:
+        cause: BaseException | None = error
+        while cause is not None:
+            if isinstance(cause, OSError) and cause.errno:
+                raise OSError(cause.errno, os.strerror(cause.errno), str(out)) from None
+            cause = cause.__context__
+        raise
+
+
 def export(file: FilePath, format: str, out: FilePath, *, collection: str = "jets", force: bool = False) -> None:
-    """Write a sample file as ATLAS training HDF5 (of one `collection`), NanoAOD or Parquet, a piece at a time."""
-    path, out, format = Path(file), Path(out), choose("format", format, FORMATS)
+    """Write a sample file for the field's tools, a piece at a time.
+
+    Parameters
+    ----------
+    file
+        One sample file.
+    format
+        "ftag" for ATLAS's training HDF5, "nanoaod" or "parquet".
+    out, force
+        The file to write, and whether it may be overwritten. It appears whole or not at all.
+    collection
+        The jets of an "ftag" file. The other formats hold every collection.
+    """
+    for name, value in (("format", format), ("collection", collection)):
+        if not isinstance(value, str):
+            raise wrong_type(name, "a name", value)
+    path, out, format = one_path("file", file), one_path("out", out), choose("format", format, FORMATS)
     check_output(out, force, [path])
     if format != "ftag" and collection != "jets":
         raise InputError(f"{format} holds every collection, so none can be chosen")
-    with whole_file(out) as temporary, open_sample(path) as sample:
+    with _writing(out), whole_file(out) as temporary, open_sample(path) as sample:
         if format == "parquet":
             _write_parquet(temporary, sample)
         elif format == "nanoaod":
@@ -54,9 +87,8 @@ def export(file: FilePath, format: str, out: FilePath, *, collection: str = "jet
                 if name not in unused
                 and (LAYOUTS[name].like or name) not in ("jet_tracks", "jet_track_labels", "jet_vertices")
             ]
-            write_nanoaod(
-                temporary, _batches(sample, tables), run_number(sample.description), source_of(sample.description)
-            )
+            texts = {**source_of(sample.description), "description": json.dumps(sample.description)}
+            write_nanoaod(temporary, _batches(sample, tables), run_number(sample.description), texts)
         else:
             own = stored_collection(sample, path, collection)
             tables = [

@@ -25,6 +25,7 @@ _VECTOR = ("pt", "eta", "phi", "mass")
 _LABELS = LAYOUTS["jet_labels"].dtype.names or ()
 _OF_EVENTS = ("run", "block", "number", "weight")
 _PILEUP = {"crossing": "mean_pileup", "crossing_labels": "n_pileup"}
+_VARIATIONS = "variations."
 _HIGHEST_MEDIAN_PT = 5000.0  # GeV; above it the unit must be wrong
 _ISOLATION, _ISOLATED_PT, _OVERLAP = 0.15, 7.0, 0.4  # as in the reconstruction
 _MISSPELT = 0.85  # difflib's likeness: flavor has 0.92 with flavour, and the score deepflavour 0.78
@@ -54,12 +55,17 @@ class ColumnMap(Section):
     samples: tuple[Files, ...] = ()
 
     @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "ColumnMap":
+        """From nested tables, in which a column's key may be dotted or a table in a table."""
+        if isinstance(values.get("columns"), Mapping):
+            values = {**values, "columns": flatten(values["columns"])}
+        return cls.checked(values)
+
+    @classmethod
     def load(cls, path: Path) -> "ColumnMap":
         values = read_toml(path)
-        if isinstance(values.get("columns"), dict):
-            values["columns"] = flatten(values["columns"])
         try:
-            return cls.checked(values)
+            return cls.of(values)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
@@ -101,10 +107,11 @@ class _Reader:
             tried = [self.mapping.columns[key]]
         else:
             tried = [
-                nanoaod.branch(table, column),
+                *nanoaod.branches(table, column),
                 key if LAYOUTS[table].extends != "events" and table != "events" else column,
             ]
-            tried += [column] * (column in self.needs.scores.get(table, ()))
+            if self.is_score(table, column):
+                tried.append(column)
         return next((name for name in tried if name in self.file.names), None)
 
     def required(self, table: str) -> list[str]:
@@ -133,10 +140,12 @@ class _Reader:
                 * selected
             )
 
-    def column(self, key: str, lists: bool) -> tuple[Array, Array] | None:
-        if (name := self.name(key)) is None:
-            return None
-        values, counts = self.file.read(name)
+    def is_score(self, table: str, column: str) -> bool:
+        return column in self.needs.scores.get(table, ())
+
+    def column(self, name: str, lists: bool, *, with_gaps: bool = False) -> tuple[Array, Array]:
+        """The values under one of the file's names, and their number in each event."""
+        values, counts = self.file.read(name, with_gaps=with_gaps)
         if lists != (counts is not None):
             raise InputError(
                 f"{name} in {self.file.path} must hold {'a list' if lists else 'one number'} for each event"
@@ -148,11 +157,14 @@ class _Reader:
         return values, counts
 
     def columns(self, table: str, *optional: str) -> Table:
-        """The required ones, and those of the others that the file has. A padded slot has no positive pT."""
+        """The required ones, and those of the others that the file has. A padded slot has no positive pT.
+
+        Only a score may be NaN or missing.
+        """
         lists, found = not LAYOUTS[table].per_event, {}
         for column in dict.fromkeys([*self.required(table), *optional]):
-            if (own := self.column(f"{table}.{column}", lists)) is not None:
-                found[column] = own
+            if (name := self.name(f"{table}.{column}")) is not None:
+                found[column] = self.column(name, lists, with_gaps=self.is_score(table, column))
         if not found:
             return Table.per_event(np.zeros(self.n_events, np.dtype([])))
         counts = next(iter(found.values()))[1]
@@ -162,11 +174,24 @@ class _Reader:
         if lists:
             padded = len(np.unique(counts)) == 1
             rows = rows.where(rows["pt"] > 0) if padded or np.isfinite(rows["pt"]).all() else rows
-        if broken := [column for column in rows.columns if not np.isfinite(rows[column]).all()]:
-            raise InputError(
-                f"{self.name(f'{table}.{broken[0]}')} in {self.file.path} has a value that is not a finite number"
-            )
+        for column in rows.columns:
+            unfit = np.isinf(rows[column]) if self.is_score(table, column) else ~np.isfinite(rows[column])
+            self.check_values(self.name(f"{table}.{column}"), rows[column][unfit])
         return rows
+
+    def check_values(self, name: str | None, unfit: Array) -> None:
+        if len(unfit):
+            raise InputError(f"{name} in {self.file.path} holds {unfit[0]}, which is not a finite number")
+
+    def variations(self) -> dict[str, Array]:
+        """The factors on each event's weight, under the names that they had before tagbed exported them."""
+        in_record = {name.removeprefix(_VARIATIONS): name for name in self.file.names if name.startswith(_VARIATIONS)}
+        factors = {}
+        for variation, name in (nanoaod.variations_in(self.file.names) | in_record).items():
+            values = self.column(name, lists=False)[0]
+            self.check_values(name, values[~np.isfinite(values)])
+            factors[variation] = values.astype(np.float32)
+        return factors
 
     def typed(self, layout: str, found: Table) -> Table:
         rows = np.zeros(len(found), LAYOUTS[layout].dtype)
@@ -236,7 +261,10 @@ def _check_keys(mapping: ColumnMap, needs: Needs) -> None:
 
 
 def read_events(path: Path, mapping: ColumnMap, needs: Needs, labelled: bool) -> tuple[Batch, Mapping[str, Any]]:
-    """The tables that a method needs, and the file's totals. "events" has any of run, block, number and weight."""
+    """The tables that a method needs, and the file's totals with "has_labels".
+
+    "events" has any of run, block, number and weight. A jet without a score has NaN.
+    """
     _check_keys(mapping, needs)
     with open_columns(path, mapping.tree) as file:
         reader, tables, overlapping = _Reader(file, mapping, needs, labelled), {}, []
@@ -252,15 +280,13 @@ def read_events(path: Path, mapping: ColumnMap, needs: Needs, labelled: bool) ->
         tables["crossing"] = reader.typed("crossing", pileup["crossing"])
         if labelled and all(own.columns for own in pileup.values()):
             tables["crossing_labels"] = reader.typed("crossing_labels", pileup["crossing_labels"])
-        for prefix, table in (("Variation_", "variations"), ("variations.", "variations")) if labelled else ():
-            if names := [name for name in file.names if name.startswith(prefix)]:
-                tables[table] = Table.from_columns(
-                    {name.removeprefix(prefix): file.read(name)[0].astype("f4") for name in names}
-                )
+        if labelled and (factors := reader.variations()):
+            tables["variations"] = Table.from_columns(factors)
         tables["events"] = reader.columns("events", *_OF_EVENTS)
         suspects = [name for name in file.names if re.search("weight|wgt", name, re.IGNORECASE)]
         if labelled and suspects and "weight" not in tables["events"].columns and not mapping.unweighted:
             raise InputError(
                 f"{path} has the column {suspects[0]!r}: map events.weight, or start the map with unweighted = true"
             )
-        return tables, file.totals
+        has_labels = any(reader.name(f"{name}.flavour") for name in needs.tables if name in nanoaod.COLLECTIONS)
+        return tables, {**file.totals, "has_labels": has_labels}

@@ -1,8 +1,10 @@
 """NanoAOD, as coffea's NanoAODSchema reads it: a tree of events, in GeV and cm. `calibrate` expects its names."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote
 
 import numpy as np
 
@@ -44,6 +46,11 @@ _OF_EVENTS = {
     "met.pt": "MET_pt",
     "met.phi": "MET_phi",
 }
+# Version 15 has renamed these.
+_LATER_NAMES = {"MET_pt": "PFMET_pt", "MET_phi": "PFMET_phi"}
+_VARIATION = "Variation_"
+# In a branch's name ROOT reads brackets as an array's size, and coffea drops one with a comma or an exclamation mark.
+_TO_ESCAPE = re.compile(r"[\[\],!]|%(?=[0-9A-Fa-f]{2})")
 _LEPTON_COLUMNS = ("pt", "eta", "phi", "mass", "charge", "isolation", "isolated")
 
 
@@ -51,6 +58,22 @@ def branch(table: str, column: str) -> str:
     """The branch for a column of events, of leptons, or of a jet collection with its labels and scores."""
     key = f"{table}.{column}"
     return _OF_EVENTS.get(key) or f"{(COLLECTIONS | LEPTONS)[table]}_{_NAMES.get(key, _NAMES.get(column, column))}"
+
+
+def branches(table: str, column: str) -> list[str]:
+    """The names that the branch has had in any version."""
+    name = branch(table, column)
+    return [name, _LATER_NAMES[name]] if name in _LATER_NAMES else [name]
+
+
+def variation_branch(name: str) -> str:
+    """The branch for a weight variation. The few characters that it cannot hold are written as in a URL."""
+    return _VARIATION + _TO_ESCAPE.sub(lambda match: quote(match[0]), name)
+
+
+def variations_in(names: Iterable[str]) -> dict[str, str]:
+    """The weight variations that these branches hold, each with its branch."""
+    return {unquote(name.removeprefix(_VARIATION)): name for name in names if name.startswith(_VARIATION)}
 
 
 def _stored(column: Array) -> Array:
@@ -90,7 +113,7 @@ def _lists(batch: Batch) -> Iterable[tuple[str, Table, dict[str, Array]]]:
         yield "GenPart", particles, columns | {"mass": mass} | links
 
 
-def _branches(batch: Batch, run: int) -> dict[str, Any]:
+def _contents(batch: Batch, run: int) -> dict[str, Any]:
     import awkward as ak  # slow to import
 
     events, vertices = batch["events"], batch["vertices"]
@@ -106,7 +129,7 @@ def _branches(batch: Batch, run: int) -> dict[str, Any]:
         "PV_npvs": _stored(vertices.counts)
     }
     if "variations" in batch:
-        flat |= {f"Variation_{name}": _stored(batch["variations"][name]) for name in batch["variations"].columns}
+        flat |= {variation_branch(name): _stored(batch["variations"][name]) for name in batch["variations"].columns}
     if "trigger" in batch:
         paths = [name.removesuffix("_steps") for name in batch["trigger"].columns if name.endswith("_steps")]
         flat |= {f"HLT_{path}": _stored(batch["trigger"][path]) for path in paths}
@@ -124,16 +147,16 @@ def write_nanoaod(path: Path, batches: Iterable[Batch], run: int, source: Mappin
     with uproot.recreate(path) as file:
         file.update({f"tagbed_{key}": text for key, text in source.items()})
         for batch in batches:
-            branches, weight = _branches(batch, run), batch["events"]["weight"]
+            contents, weight = _contents(batch, run), batch["events"]["weight"]
             if not sums[0]:  # assigning a dict would write an RNTuple, whose jets coffea gives no vector methods
                 tree = file.mktree(
                     TREE,
                     {
                         name: own.dtype if isinstance(own, np.ndarray) else own.type.content
-                        for name, own in branches.items()
+                        for name, own in contents.items()
                     },
                 )
-            tree.extend(branches)
+            tree.extend(contents)
             sums += np.array([len(weight), weight.sum(), weight @ weight])
         runs = {"run": np.array([run], "u4"), "genEventCount": sums[:1].astype("i8"), "genEventSumw": sums[1:2]}
         runs |= {"genEventSumw2": sums[2:], "crossSection": sums[1:2]}
