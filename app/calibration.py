@@ -24,7 +24,7 @@ from tagbed.calibration_checks import check_files
 from tagbed.calibration_files import File, as_data, as_simulation, lacks_score, read_file, with_untaggable
 from tagbed.core.errors import InputError
 from tagbed.core.units import fb
-from tagbed.file_arguments import one_path, some_paths, wrong_type
+from tagbed.file_arguments import as_path, as_paths, wrong_type
 from tagbed.formats.foreign import ColumnMap, Needs
 from tagbed.formats.output import FilePath, check_output
 from tagbed.result import Result, Sheet
@@ -76,7 +76,7 @@ def _needs(method: Method, tagger: _Column, helpers: Sequence[_Column]) -> Needs
 def _column_map(given: object) -> ColumnMap:
     if given is None:
         return ColumnMap()
-    return ColumnMap.of(given) if isinstance(given, Mapping) else ColumnMap.load(one_path("map", given))
+    return ColumnMap.of(given) if isinstance(given, Mapping) else ColumnMap.load(as_path(given, "map"))
 
 
 def _checked_luminosity(given: object) -> float:
@@ -150,7 +150,7 @@ def calibrate(
         A folder for the report, and whether it may be overwritten.
     """
     found, mapping = find_method(fspath(method) if isinstance(method, PathLike) else method), _column_map(map)
-    sides = [some_paths("data", data), some_paths("mc", mc)]
+    sides = [as_paths(data, "data"), as_paths(mc, "mc")]
     luminosity = mapping.luminosity if luminosity is None else _checked_luminosity(luminosity)
     inputs = {} if inputs is None else _checked_inputs(inputs)
     if not isinstance(tagger, str):
@@ -158,7 +158,7 @@ def calibrate(
     if not all(sides):
         raise InputError("give at least one file of data and one of simulation")
     if out is not None:
-        out = one_path("out", out)
+        out = as_path(out, "out")
         check_output(out, force, [*sides[0], *sides[1]])
     name, collection = collection_of(tagger, found.collection or "jets")
     column = _Column(name, collection, mapping.uses_soft_muons or uses_soft_muons(name))

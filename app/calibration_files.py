@@ -186,9 +186,16 @@ def as_data(files: Sequence[File], luminosity: float | None) -> Data:
     return Data(concatenate(map(observable, _common(files))), luminosity)
 
 
+def _spelt_as(kinds: Sequence[str], process: str) -> str:
+    """A process typed as "Single top" is single_top, and so gets its place and its normalisation source."""
+    plain = process.strip().lower().replace(" ", "_")
+    return plain if plain in kinds else process
+
+
 def as_simulation(files: Sequence[File], kinds: Sequence[str], method: str) -> Simulation:
     """With the signal first: a process whose name starts like the recipe's first, or else any that is no background."""
     stem = kinds[0].partition("_")[0]
+    files = [replace(file, process=_spelt_as(kinds, file.process)) for file in files]
     ranked = sorted(
         files,
         key=lambda file: (

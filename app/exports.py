@@ -12,7 +12,7 @@ from tagbed.core.errors import InputError, choose
 from tagbed.core.schema import LAYOUTS
 from tagbed.core.schema.collections import as_jets, table_name
 from tagbed.core.tables import Batch
-from tagbed.file_arguments import one_path, wrong_type
+from tagbed.file_arguments import as_path, wrong_type
 from tagbed.formats.ftag import write_ftag
 from tagbed.formats.nanoaod import write_nanoaod
 from tagbed.formats.output import FilePath, check_output, whole_file
@@ -72,7 +72,7 @@ def export(file: FilePath, format: str, out: FilePath, *, collection: str = "jet
     for name, value in (("format", format), ("collection", collection)):
         if not isinstance(value, str):
             raise wrong_type(name, "a name", value)
-    path, out, format = one_path("file", file), one_path("out", out), choose("format", format, FORMATS)
+    path, out, format = as_path(file, "file"), as_path(out, "out"), choose("format", format, FORMATS)
     check_output(out, force, [path])
     if format != "ftag" and collection != "jets":
         raise InputError(f"{format} holds every collection, so none can be chosen")

@@ -13,18 +13,18 @@ def wrong_type(name: str, expected: str, value: object) -> InputError:
     return InputError(f"{name} must be {expected}, not {given}")
 
 
-def one_path(name: str, value: object) -> Path:
+def as_path(value: object, name: str) -> Path:
     """The path that the argument `name` gives."""
     if not isinstance(value, str | PathLike):
         raise wrong_type(name, "one path", value)
     return Path(value)
 
 
-def some_paths(name: str, value: object) -> list[Path]:
+def as_paths(value: object, name: str) -> list[Path]:
     """The paths that the argument `name` gives: one, or any number in a list, a generator or the like."""
     if isinstance(value, str | PathLike):
-        return [Path(value)]
+        return [as_path(value, name)]
     is_table = isinstance(value, Mapping) or hasattr(value, "columns")  # which would iterate over its column names
     if is_table or not isinstance(value, Iterable):
         raise wrong_type(name, "a file's path or a list of paths", value)
-    return [one_path(f"each file of {name}", item) for item in value]
+    return [as_path(item, f"each file of {name}") for item in value]

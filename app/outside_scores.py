@@ -8,7 +8,7 @@ import numpy as np
 from tagbed.core.errors import InputError, choose
 from tagbed.core.schema.collections import table_name
 from tagbed.core.tables import Array, Table
-from tagbed.file_arguments import one_path, wrong_type
+from tagbed.file_arguments import as_path, wrong_type
 from tagbed.formats.columns import open_columns
 from tagbed.formats.output import FilePath, check_output
 from tagbed.formats.samples import open_sample, stored_collection, write_sample
@@ -96,15 +96,15 @@ def add_scores(
     for argument, value in (("collection", collection), ("tree", tree)):
         if not isinstance(value, str):
             raise wrong_type(argument, "a name", value)
-    path, scores, out = one_path("file", file), one_path("scores", scores), one_path("out", out)
+    path, scores, out = as_path(file, "file"), as_path(scores, "scores"), as_path(out, "out")
     names = _score_names(names)
     check_output(out, force, [path, scores])
     given_keys, given = _read_scores(scores, names, tree)
     unscored = {name: int(np.isnan(values).sum()) for name, values in given.items()}
     if empty := [name for name in names if unscored[name] == len(given_keys) > 0]:
         raise InputError(f"{empty[0]} is NaN or empty in every row of {scores}")
-    # Each has a further entry at its end, for the jets without a row.
-    given = {name: np.nan_to_num(np.append(values, LOWEST_SCORE), nan=LOWEST_SCORE) for name, values in given.items()}
+    # Each gets a further entry at its end, for the jets without a row; fmax replaces NaN.
+    given = {name: np.fmax(np.append(values, LOWEST_SCORE), LOWEST_SCORE) for name, values in given.items()}
     with write_sample(out, {}) as writer, open_sample(path) as sample:
         own, numbers = stored_collection(sample, path, collection), sample.read(["events"])["events"]["number"]
         if len(np.unique(numbers)) < len(numbers):
