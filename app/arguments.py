@@ -38,23 +38,29 @@ def _number(value: object, name: str) -> object:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _several(value: object) -> list[Any]:
+def several(value: object) -> list[Any]:
     """One item may stand for a list of one."""
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping) else [value]
+    is_table = isinstance(value, Mapping) or hasattr(value, "columns")  # which would iterate over its column names
+    return list(value) if isinstance(value, Iterable) and not (is_table or isinstance(value, str | bytes)) else [value]
 
 
 def _names_or_objects(value: object, _name: str) -> list[Any]:
     """Names may also come as one text, separated by commas, unless that text is the name of a file."""
     is_list = isinstance(value, str) and not (value and as_path(value).is_file())
-    return str(value).replace(",", " ").split() if is_list else _several(value)
+    return str(value).replace(",", " ").split() if is_list else several(value)
 
 
 def _names(value: object, name: str) -> list[str]:
     return [_text(item, f"each of {name}") for item in _names_or_objects(value, name)]
 
 
+def _column_names(value: object, name: str) -> list[str]:
+    """These may hold spaces."""
+    return _names([part.strip() for part in value.split(",")] if isinstance(value, str) else value, name)
+
+
 def _paths(value: object, name: str) -> list[Path]:
-    return [as_path(item, f"each of {name}") for item in _several(value)]
+    return [as_path(item, f"each of {name}") for item in several(value)]
 
 
 def _settings(value: object, name: str) -> Mapping[str, Any]:
@@ -69,14 +75,16 @@ _CONVERTERS: dict[str, Converter] = {
     **dict.fromkeys(("events", "seed", "workers", "event", "jet", "start", "stop", "max_tracks"), as_whole_number),
     **dict.fromkeys(("luminosity", "pileup"), _number),
     **dict.fromkeys(("process", "role", "collection", "format", "name", "tree"), _text),
-    **dict.fromkeys(("file", "path", "input", "out", "map", "scores"), as_path),
+    **dict.fromkeys(("file", "path", "input", "out", "scores"), as_path),
     **dict.fromkeys(("files", "data", "mc"), _paths),
-    **dict.fromkeys(("keep", "collections", "names"), _names),
+    **dict.fromkeys(("keep", "collections"), _names),
+    "names": _column_names,
     **dict.fromkeys(("taggers", "methods"), _names_or_objects),
     **dict.fromkeys(("scenario", "detector"), _name_or_file),
     "size": _instance(str | Real, "quick, standard or full"),
     "distortion": _instance(str | PathLike | Mapping | Callable, "a name, a file, a dict of settings or a function"),
     "settings": _settings,
+    "map": _instance(str | PathLike | Mapping, "a TOML file or a dict"),
     "force": _instance(int | np.bool_ | None, "True or False"),
 }
 

@@ -268,7 +268,11 @@ def add_scores(
     force: Force = False,
 ) -> None:
     """Join scores that were computed elsewhere to a sample."""
-    tagbed.add_scores(file, scores, names.replace(",", " ").split(), out, collection=collection, tree=tree, force=force)
+    listed = names if "," in names else names.split()
+    unscored = tagbed.add_scores(file, scores, listed, out, collection=collection, tree=tree, force=force)
+    for name, count in unscored.items():
+        if count:
+            print(f"{count} jets have no {name} score, and count as untaggable", file=sys.stderr)
     print(out)
 
 

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
-from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from tagbed import performance_plots as drawn
 from tagbed import plots
+from tagbed.arguments import public, several
 from tagbed.core.errors import InputError
 from tagbed.core.schema.collections import table_name
 from tagbed.core.tables import Array, Batch, Table
@@ -152,6 +152,7 @@ def _boosted(files: Sequence[_File], card: str) -> Iterator[Plot]:
                 yield drawn.curves(name, curves, SIGNALS[process].name, background, label)
 
 
+@public
 def evaluate(
     files: FilePath | Sequence[FilePath],
     *,
@@ -163,12 +164,12 @@ def evaluate(
 
     Several files count by their cross sections. Fat jets of `zprime_tt` or `graviton_hh` are compared with `dijet`'s.
     """
-    paths = [Path(path) for path in ([files] if isinstance(files, str | PathLike) else files)]
+    paths = cast(list[Path], files)
     if not paths:
         raise InputError("give at least one sample file")
     if out is not None:
         check_output(Path(out), force, paths)
-    added = [tagger] if isinstance(tagger, str | PathLike | AnyTagger) else tagger or ()
+    added = [] if tagger is None else several(tagger)
     read = [_read(path, added) for path in paths]
     _check_alike_and_distinct(read)
     card = read[0].description["settings"]["detector"]["base"]

@@ -1,5 +1,6 @@
 """What a sample file says of the taggers behind its scores."""
 
+import json
 import re
 from collections.abc import Mapping
 from itertools import combinations
@@ -11,6 +12,15 @@ from tagbed.core.errors import InputError
 _HASH = "[0-9a-f]{20}"
 
 
+def stored_working_points(description: Mapping[str, Any]) -> Mapping[str, Mapping[str, float]]:
+    """By score. Format 1 stored none: its scores keep the cuts of the taggers shipped with it, if those made them."""
+    if "working_points" in description:
+        return dict(description["working_points"])
+    shipped = json.loads(Path(__file__).with_name("working_points_of_format_1.json").read_bytes()).values()
+    cuts = {fingerprint: tagger["working_points"] for tagger in shipped for fingerprint in tagger["fingerprints"]}
+    return {name: cuts[made_by] for name, made_by in description.get("taggers", {}).items() if made_by in cuts}
+
+
 class ScoreOrigin(NamedTuple):
     fingerprint: str  # MODEL-CODE; empty for a function's or an outside table's scores; one hash in files of format 1
     working_points: Mapping[str, float]  # empty if the tagger had none
@@ -18,7 +28,7 @@ class ScoreOrigin(NamedTuple):
     @classmethod
     def of(cls, description: Mapping[str, Any], name: str) -> Self:
         """Of a score in the file with this description."""
-        return cls(description.get("taggers", {}).get(name, ""), description.get("working_points", {}).get(name, {}))
+        return cls(description.get("taggers", {}).get(name, ""), stored_working_points(description).get(name, {}))
 
     def is_same_model(self, other: Self) -> bool | None:
         """None if nothing tells. Shipped models are also known by their cuts, which each training sets anew."""

@@ -35,7 +35,8 @@ REPORT = f"""
 from importlib import import_module
 from tagbed.fingerprint import OFFLINE_STAGES, code_fingerprint
 calls = [import_module(f"tagbed.sim.calls_{{name}}").call for name in {list(STYLES)}]
-print(sum(call() for call in calls), sum(len(call.stats.cache_hits) for call in calls), code_fingerprint(OFFLINE_STAGES))
+total = sum(call() for call in calls)
+print(total, sum(len(call.stats.cache_hits) for call in calls), code_fingerprint(OFFLINE_STAGES))
 """
 
 
