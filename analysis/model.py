@@ -10,12 +10,13 @@ from tagbed.analysis.categories import CATEGORIES
 from tagbed.analysis.samples import SIGNAL, TOP_PAIRS
 from tagbed.analysis.templates import SHAPE, Filled
 from tagbed.calib.fit.minimise import minimise
-from tagbed.calib.fit.workspace import Model, Template, write_workspace
+from tagbed.calib.fit.model import Model
+from tagbed.calib.fit.workspace import Template, write_workspace
 from tagbed.core.executor import Executor
 from tagbed.core.random import named_key
 from tagbed.core.tables import Array
 
-_MU_RANGE = (-60.0, 100.0)  # far beyond any fit
+_MU_RANGE = (-60.0, 100.0)  # far beyond any fit, so that a deficit gives a negative mu, as in the paper
 _LEAST_BACKGROUND = 0.05  # events; a bin that the simulation left empty is not known to be
 _LEAST_EVENTS = 11  # effective simulated ones in a bin: the 30% that table 2 gives at most
 _LEPTON = 0.02  # for each
@@ -58,10 +59,12 @@ def workspace(
     with_weights: bool = True,
     categories: Sequence[str] = CATEGORIES,
     binned_like: Mapping[str, Filled] | None = None,
+    for_pyhf: bool = False,
 ) -> dict[str, Any]:
     """Without `observed`, the data are the expected background. Without `with_weights`, P_s/b has a single bin.
 
-    Bins are merged as the backgrounds of `binned_like` ask, by default those of `filled`.
+    Bins are merged as the backgrounds of `binned_like` ask, by default those of `filled`. With `for_pyhf`, mu is
+    bounded at 0, as pyhf needs it for the same limits.
     """
     background = _background(filled)[0]
     floor = np.maximum(_LEAST_BACKGROUND - background.sum(axis=-1, keepdims=True), 0.0) * (np.arange(SHAPE[2]) == 0)
@@ -91,7 +94,8 @@ def workspace(
 
     channels = {category: {process: template(process, category) for process in filled} for category in categories}
     seen = background + floor if observed is None else observed
-    return write_workspace(channels, {category: bins(seen, category) for category in categories}, bounds=_MU_RANGE)
+    counts = {category: bins(seen, category) for category in categories}
+    return write_workspace(channels, counts, bounds=None if for_pyhf else _MU_RANGE)
 
 
 def _experiments(model: Model, mu: float, seed: int, numbers: range) -> Array:
@@ -101,8 +105,7 @@ def _experiments(model: Model, mu: float, seed: int, numbers: range) -> Array:
     for number in numbers:
         drawn = model.likelihood.fluctuated(truth, np.random.default_rng(named_key(seed, f"{mu}", number)))
         held = minimise(drawn.fixing(model.poi, mu, truth))
-        drawn.parameters["start"] = held.values
-        best = minimise(drawn)
+        best = minimise(drawn.starting(held.values))
         found.append(
             (best.values[model.poi], 2 * (held.nll - best.nll)) if best.converged and held.converged else (np.nan,) * 2
         )

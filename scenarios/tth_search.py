@@ -202,5 +202,5 @@ def run(study: Study) -> Result:
             search_plots.impacts(combined),
         ],
         corrections=[shapes],
-        documents={"workspace": model.workspace(filled, observed)},
+        documents={"workspace": model.workspace(filled, observed, for_pyhf=True)},
     )

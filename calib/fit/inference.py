@@ -1,127 +1,152 @@
-"""What a fit tells: errors, profile intervals, pulls, impacts and CLs limits.
+"""What a fit tells: errors, profile intervals, pulls, impacts and limits. Each is computed when first asked for."""
 
-The limits use the test statistic q~ and the asymptotic formulas of Cowan, Cranmer, Gross and Vitells,
-EPJC 71 (2011) 1554. Each quantity is computed when first asked for.
-"""
-
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from numbers import Real
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import log_ndtr, ndtr, ndtri
 
-from tagbed.calib.fit.likelihood import FREE, POISSON, Likelihood
-from tagbed.calib.fit.minimise import Minimum, migrad, minimise, newton
-from tagbed.calib.fit.workspace import Model, read_workspace
-from tagbed.core.errors import unknown
+from tagbed.calib.fit.likelihood import FREE, POISSON
+from tagbed.calib.fit.limits import Asymptotics
+from tagbed.calib.fit.minimise import Minimum, is_lower, lowest_minimum, migrad
+from tagbed.calib.fit.model import Model, read_workspace
+from tagbed.calib.fit.profile import FitError, Profile, crossing, root_of_q
+from tagbed.calib.fit.schema import Source
+from tagbed.core.errors import InputError, unknown
 from tagbed.core.tables import Array
 
-ALPHA = 0.05
-BANDS = np.arange(-2.0, 3.0)  # the expected results, in standard deviations of the background-only outcome
-_DOUBLINGS = 30
+_AT_BOUND = 1e-8  # the distance from a bound within which a parameter is on it
+_PRESSED = 1e-3  # the slope of -ln L, per standard deviation, beyond which a bound holds a parameter back
+_FLAT = 1e-10  # the curvature, relative to the diagonal's, below which the Hessian says nothing about a direction
+_NO_EVENTS = 1e-6
 
 
-class FitError(RuntimeError):
-    """No minimum was found."""
+def _inverse(hessian: Array) -> tuple[Array, Array]:
+    """The inverse over the directions that curve upward, and whether each parameter lies wholly in those."""
+    diagonal = np.abs(hessian.diagonal())
+    scale = np.sqrt(np.where(diagonal > _FLAT**3, diagonal, 1.0))
+    curvatures, axes = np.linalg.eigh(hessian / np.outer(scale, scale))
+    curved = curvatures > _FLAT
+    inverse = axes[:, curved] / curvatures[curved] @ axes[:, curved].T / np.outer(scale, scale)
+    return inverse, np.sum(axes[:, ~curved] ** 2, axis=1) < _FLAT
 
 
-class _Profile:
-    """The likelihood's minimum as a function of one parameter. Each fit starts from the nearest one before it."""
-
-    def __init__(self, likelihood: Likelihood, parameter: int, best: Minimum) -> None:
-        self._likelihood, self._parameter = likelihood, parameter
-        self._known = {float(best.values[parameter]): best}
-
-    def __call__(self, value: float) -> Minimum:
-        if value not in self._known:
-            start = self._known[min(self._known, key=lambda known: abs(known - value))].values
-            found = minimise(self._likelihood.fixing(self._parameter, value, start))
-            if not found.converged:
-                raise FitError(f"the fit fails with the scanned parameter at {value:g}")
-            self._known[value] = found
-        return self._known[value]
-
-
-def _crossing(rising: Callable[[float], float], start: float, step: float, end: float) -> float:
-    """Where a function that is negative at `start` passes zero, searching in growing steps; `end` if it never does."""
-    inner = start
-    for doubling in range(_DOUBLINGS):
-        outer = start + np.sign(step) * min(abs(step) * 2**doubling, abs(end - start))
-        if rising(outer) > 0:
-            return float(brentq(rising, inner, outer, xtol=1e-7 * abs(step)))
-        inner = outer
-    return end
+def _check_not_negative(name: str, value: float) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+        raise InputError(f"{name} must be one finite number, 0 or more, and is {' '.join(repr(value).split())}")
 
 
 @dataclass(frozen=True)
 class Fit:
-    """The maximum of a model's likelihood. `mu` is the parameter of interest, whatever its name."""
+    """The maximum of a model's likelihood inside its bounds. `mu` is the parameter of interest, whatever its name."""
 
     model: Model
     best: Minimum
 
+    @cached_property
+    def _at_bound(self) -> Array:
+        rows, x = self.model.likelihood.parameters, self.best.values
+        return np.asarray((np.minimum(x - rows["lower"], rows["upper"] - x) < _AT_BOUND) & ~rows["fixed"])
+
     @property
     def notes(self) -> tuple[str, ...]:
-        """The template bins that were empty or negative, and the parameters that ended at a bound."""
-        rows, x = self.model.likelihood.parameters, self.best.values
-        stuck = np.flatnonzero((np.isclose(x, rows["lower"]) | np.isclose(x, rows["upper"])) & ~rows["fixed"])
-        return (*self.model.notes, *(f"{self.model.names[p]} is at a bound" for p in stuck))
+        """The negative template bins, the bins where the fit expects nothing, and the parameters at a bound."""
+        model, notes = self.model, list(self.model.notes)
+        expected = model.likelihood.expected(self.best.values)
+        for b in np.flatnonzero(expected < _NO_EVENTS):
+            if expected[b] < -_NO_EVENTS:
+                notes.append(f"{model.bins[b]} expects {expected[b]:.3g} events, and counts as empty")
+            else:
+                notes.append(f"{model.bins[b]} is empty")
+        notes += [f"{model.names[p]} is at a bound" for p in np.flatnonzero(self._at_bound)]
+        if self._at_bound[model.poi] and self.mu > 0:
+            unbounded = self._asymptotics.best.values[model.poi]
+            notes.append(f"without its bounds {model.names[model.poi]} is {unbounded:.4g}, as the limits take it")
+        return tuple(notes)
 
     @property
     def twice_nll(self) -> float:
+        """-2 ln L with all constant terms, as pyhf gives it."""
         return self.model.likelihood.twice_nll(self.best.values)
 
     @cached_property
+    def _derivatives(self) -> tuple[float, Array, Array]:
+        return self.model.likelihood.derivatives(self.best.values)
+
+    @cached_property
     def covariance(self) -> Array:
-        """The inverse Hessian, in the order of `values`. A parameter without any effect has infinite variance."""
-        likelihood = self.model.likelihood
-        hessian, movable = likelihood.derivatives(self.best.values)[2], ~likelihood.parameters["fixed"]
-        known = movable & (hessian.diagonal() > 0)
-        covariance = np.diag(np.where(movable & ~known, np.inf, 0.0))
-        scale = np.sqrt(np.outer(hessian.diagonal()[known], hessian.diagonal()[known]))
-        curvatures, axes = np.linalg.eigh(hessian[np.ix_(known, known)] / scale)
-        # A direction that is flat, or that curves downward at a bound, gets a huge error and not a NaN.
-        covariance[np.ix_(known, known)] = axes / np.maximum(curvatures, 1e-14) @ axes.T / scale
+        """The inverse Hessian, in the order of `values`. The variance is infinite where -ln L does not curve upward.
+
+        A parameter that a bound holds back does not follow the others, so it is left out of their Hessian. Its own
+        variance is that from the Hessian of itself and the free parameters.
+        """
+        _, gradient, hessian = self._derivatives
+        pressed = self._at_bound & (gradient**2 > _PRESSED**2 * np.maximum(hessian.diagonal(), _FLAT))
+        free = np.flatnonzero(~self.model.likelihood.parameters["fixed"] & ~pressed)
+        covariance = np.zeros_like(hessian)
+        inverse, known = _inverse(hessian[np.ix_(free, free)])
+        covariance[np.ix_(free, free)] = inverse
+        covariance[free[~known], free[~known]] = np.inf
+        for p in np.flatnonzero(pressed):
+            curvature = hessian[p, p] - hessian[p, free] @ inverse @ hessian[p, free]
+            covariance[p, p] = 1 / curvature if curvature > max(_FLAT * abs(hessian[p, p]), _FLAT**3) else np.inf
         return covariance
+
+    def _error(self, parameter: int) -> float:
+        """From the Hessian. Without a curvature it is the longer side of the interval, and infinite without that."""
+        if np.isfinite(self.covariance[parameter, parameter]):
+            return float(np.sqrt(self.covariance[parameter, parameter]))
+        row, ends = self.model.likelihood.parameters[parameter], self.interval(self.model.names[parameter])
+        if ends == (row["lower"], row["upper"]):
+            return np.inf
+        return float(np.abs(np.subtract(ends, self.best.values[parameter])).max())
 
     @property
     def values(self) -> dict[str, float]:
         return dict(zip(self.model.names, self.best.values.tolist(), strict=True))
 
-    @property
+    @cached_property
     def errors(self) -> dict[str, float]:
-        return dict(zip(self.model.names, np.sqrt(self.covariance.diagonal()).tolist(), strict=True))
+        return {name: self._error(p) for p, name in enumerate(self.model.names)}
 
     @property
     def mu(self) -> float:
         return float(self.best.values[self.model.poi])
 
-    @property
+    @cached_property
     def mu_error(self) -> float:
-        return float(np.sqrt(self.covariance[self.model.poi, self.model.poi]))
+        return self._error(self.model.poi)
 
     def _step(self, parameter: int) -> float:
-        """A first step for a scan."""
-        row = self.model.likelihood.parameters[parameter]
-        return float(min(np.sqrt(self.covariance[parameter, parameter]) or 1.0, row["upper"] - row["lower"]))
+        """A first step for a scan, over which -ln L changes by about 1 or less."""
+        row, slope = self.model.likelihood.parameters[parameter], abs(self._derivatives[1][parameter])
+        step = min(np.sqrt(self.covariance[parameter, parameter]), row["upper"] - row["lower"])
+        return float(step / max(step * slope, 1.0))
 
     def interval(self, name: str | None = None, sigmas: float = 1.0) -> tuple[float, float]:
-        """Where the profiled -2 ln L of a parameter, by default mu, has risen by sigmas^2; or else its bound."""
+        """The range in which a parameter's profiled -2 ln L lies within sigmas^2 of the best fit's.
+
+        Parameters
+        ----------
+        name
+            The parameter, by default the one of interest. The range ends at its bounds at the latest.
+        sigmas
+            The range's half width in standard deviations, for a Gaussian likelihood.
+        """
         if name is not None and name not in self.model.names:
-            raise unknown("parameter", name, self.model.names)
+            raise unknown("parameter", str(name), self.model.names)
+        _check_not_negative("sigmas", sigmas)
         p = self.model.poi if name is None else self.model.names.index(name)
-        profile, row = _Profile(self.model.likelihood, p, self.best), self.model.likelihood.parameters[p]
+        profile, row = Profile(self.model.likelihood, p, self.best), self.model.likelihood.parameters[p]
+        centre = float(self.best.values[p])
+        if row["fixed"] or sigmas == 0:
+            return centre, centre
 
         def excess(value: float) -> float:
-            return _root_of_q(profile(value), self.best) - sigmas
+            return root_of_q(profile(value), self.best) - sigmas
 
-        centre, step = float(self.best.values[p]), sigmas * self._step(p)
-        return _crossing(excess, centre, -step, float(row["lower"])), _crossing(
-            excess, centre, step, float(row["upper"])
-        )
+        step = sigmas * self._step(p)
+        return crossing(excess, centre, -step, float(row["lower"])), crossing(excess, centre, step, float(row["upper"]))
 
     @cached_property
     def pulls(self) -> dict[str, tuple[float, float]]:
@@ -131,10 +156,8 @@ class Fit:
             centre, width = rows["auxiliary"][p], rows["scale"][p]
             if rows["constraint"][p] == POISSON:
                 centre, width = centre / width, width**-0.5
-            pulls[self.model.names[p]] = (
-                float((self.best.values[p] - centre) / width),
-                float(np.sqrt(self.covariance[p, p]) / width),
-            )
+            name = self.model.names[p]
+            pulls[name] = float((self.best.values[p] - centre) / width), float(self.errors[name] / width)
         return pulls
 
     @cached_property
@@ -143,71 +166,67 @@ class Fit:
         impacts = {}
         for name in self.pulls:
             p = self.model.names.index(name)
-            profile, row = _Profile(self.model.likelihood, p, self.best), self.model.likelihood.parameters[p]
-            ends = np.clip(self.best.values[p] + self._step(p) * np.array([-1, 1]), row["lower"], row["upper"])
+            profile, row = Profile(self.model.likelihood, p, self.best), self.model.likelihood.parameters[p]
+            ends = np.clip(self.best.values[p] + self.errors[name] * np.array([-1, 1]), row["lower"], row["upper"])
             down, up = (float(profile(end).values[self.model.poi]) - self.mu for end in ends.tolist())
             impacts[name] = down, up
         return dict(sorted(impacts.items(), key=lambda item: -max(map(abs, item[1]))))
 
     @cached_property
-    def _observed(self) -> _Profile:
-        return _Profile(self.model.likelihood, self.model.poi, self.best)
-
-    @cached_property
-    def _asimov(self) -> _Profile:
-        """Of the data that the fit without signal expects."""
-        background = self._observed(0.0).values
-        likelihood = self.model.likelihood.asimov(background)
-        return _Profile(likelihood, self.model.poi, Minimum(background, likelihood.nll(background), True))
-
-    def _sensitivity(self, mu: float) -> float:
-        """sqrt(q_A), which is mu over its error."""
-        return _root_of_q(self._asimov(mu), self._asimov(0.0))
-
-    def _log_cls(self, mu: float) -> float:
-        asimov = self._sensitivity(mu)
-        if asimov == 0:
-            return 0.0
-        root = 0.0 if self.mu > mu else _root_of_q(self._observed(mu), self._observed(max(self.mu, 0.0)))
-        distance = root - asimov if root <= asimov else (root**2 - asimov**2) / (2 * asimov)
-        return float(log_ndtr(-distance - asimov) - log_ndtr(-distance))
+    def _asymptotics(self) -> Asymptotics:
+        poi = self.model.poi
+        if self.model.likelihood.parameters["fixed"][poi]:
+            raise InputError(f"the measurement fixes {self.model.names[poi]!r}: free it for a limit or a significance")
+        return Asymptotics(self.model.likelihood, poi, self.best, self._step(poi))
 
     def cls(self, mu: float) -> float:
-        """The observed CLs of a signal strength."""
-        return float(np.exp(self._log_cls(mu)))
+        """The observed CLs of the signal strength `mu`."""
+        _check_not_negative("mu", mu)
+        return float(np.exp(self._asymptotics.log_cls(float(mu))))
 
     def cls_expected(self, mu: float) -> Array:
-        """The CLs expected without signal, at -2, -1, 0, +1 and +2 standard deviations."""
-        return np.asarray(ndtr(BANDS - self._sensitivity(mu)) / ndtr(BANDS))
+        """The CLs of `mu` that is expected without signal, at -2, -1, 0, +1 and +2 standard deviations."""
+        _check_not_negative("mu", mu)
+        return self._asymptotics.cls_expected(float(mu))
 
     @cached_property
     def limit_observed(self) -> float:
         """The 95% CLs upper limit on mu; infinite if there is no signal to limit."""
-        return _crossing(lambda mu: np.log(ALPHA) - self._log_cls(mu), 0.0, 2 * self._step(self.model.poi), np.inf)
+        return self._asymptotics.limit_observed()
 
     @cached_property
     def limit_expected(self) -> tuple[float, ...]:
         """The limits expected without signal, at -2, -1, 0 (the median), +1 and +2 standard deviations."""
+        return self._asymptotics.limit_expected()
 
-        def limit(sensitivity: float) -> float:
-            return _crossing(lambda mu: self._sensitivity(mu) - sensitivity, 0.0, self._step(self.model.poi), np.inf)
-
-        return tuple(map(limit, BANDS - ndtri(ALPHA * ndtr(BANDS))))
-
-
-def _root_of_q(held: Minimum, best: Minimum) -> float:
-    return float(np.sqrt(max(2 * (held.nll - best.nll), 0.0)))
+    @cached_property
+    def significance(self) -> float:
+        """The excess over mu = 0 in standard deviations; infinite if the data are impossible without signal."""
+        return self._asymptotics.significance()
 
 
 def fit(model: Model) -> Fit:
     """Newton's method finds the minimum, and MIGRAD, started there, confirms or improves it."""
-    found = newton(model.likelihood)
+    found = lowest_minimum(model.likelihood)
     checked = migrad(model.likelihood, found.values)
-    if not (found.converged or checked.converged):
+    if is_lower(checked, found):
+        polished = lowest_minimum(model.likelihood.starting(checked.values))
+        found = polished if polished.converged else checked
+    for b in np.flatnonzero(model.likelihood.impossible(found.values)):
+        raise InputError(f"{model.bins[b]} has data, but the fit can expect no events there: merge it with another")
+    if not found.converged:
         raise FitError("the likelihood has no minimum that MIGRAD can find")
-    return Fit(model, found if found.converged and found.nll <= checked.nll + 1e-6 else checked)
+    return Fit(model, found)
 
 
-def fit_workspace(workspace: Mapping[str, Any], measurement: str | None = None) -> Fit:
-    """Fit a pyhf workspace, given as a dict."""
+def fit_workspace(workspace: Source, measurement: str | None = None) -> Fit:
+    """Fit a pyhf workspace by maximum likelihood.
+
+    Parameters
+    ----------
+    workspace
+        A dict or a `pyhf.Workspace`, its JSON text, or the path of its JSON file.
+    measurement
+        The name of the measurement whose parameter of interest and settings to use; by default the first.
+    """
     return fit(read_workspace(workspace, measurement))

@@ -6,12 +6,15 @@ A bin's expectation is a sum of terms, and a term is
 
 where each shift and each factor depends on one parameter. That holds HistFactory's models, and also products of
 efficiencies such as eff_1 (1 - eff_2).
+
+Terms may be negative, but a Poisson mean may not. In a bin with data the likelihood itself keeps the sum positive. In
+a bin without data, a product of efficiencies is held at zero or above, and a workspace's sum is clipped at zero.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import gammaln, xlogy
@@ -40,6 +43,15 @@ PARAMETER = np.dtype(
 
 _NEARLY_ZERO = 1e-60  # stands in for a factor of zero, so that a product can be divided by it
 _LEAST_EXPECTED = 1e-6  # below this the Poisson term continues as a parabola, which pushes the fit back
+_NO_DATA = 1e-6  # events; a smaller count, as Asimov data can have, changes -ln L by less than a fit resolves
+
+
+class _Evaluated(NamedTuple):
+    nll: float
+    gradient: Array
+    half_hessian: Array  # the Hessian is its sum with its transpose
+    expected: Array
+    by_modifier: Array  # the derivative of -ln L by each modifier's value
 
 
 @inline
@@ -78,14 +90,35 @@ def _shape(x: float, down: float, up: float) -> tuple[float, float, float]:
 
 
 @inline
-def _poisson(seen: float, expected: float) -> tuple[float, float, float]:
-    """-ln L over its value at expected = seen, and two derivatives."""
-    at = max(expected, _LEAST_EXPECTED)
+def _response(kind: int, x: float, a: float, b: float) -> tuple[float, float, float]:
+    """A modifier's value and two derivatives."""
+    if kind == SHAPE:
+        return _shape(x, a, b)
+    if kind == NORMALISATION:
+        return _normalisation(x, a, b)
+    return a + b * x, b, 0.0
+
+
+@inline
+def _poisson(seen: float, expected: float, least: float) -> tuple[float, float, float]:
+    """-ln L over its value at expected = seen, and two derivatives. Below `least` it continues as a parabola."""
+    at = max(expected, least)
     value = at - seen - (seen * math.log(at / seen) if seen > 0 else 0.0)
     slope, bend, below = 1 - seen / at, seen / at**2, expected - at
     if below < 0:
         bend = max(bend, 1 / at)
     return value + below * (slope + below * bend / 2), slope + below * bend, bend
+
+
+@inline
+def _clipped_poisson(seen: float, expected: float, rounding: float) -> tuple[float, float, float]:
+    """As `_poisson`, for the mean max(expected, 0). Without data, its kink becomes a hyperbola of width `rounding`."""
+    if seen > _NO_DATA:
+        return _poisson(seen, expected, max(rounding, _LEAST_EXPECTED) * min(seen, 1.0))
+    if rounding == 0:
+        return max(expected, 0.0), 1.0 if expected >= 0 else 0.0, 0.0
+    root = math.hypot(expected, rounding)
+    return (expected + root) / 2, (1 + expected / root) / 2, rounding**2 / root**3 / 2
 
 
 @kernel
@@ -98,8 +131,10 @@ def _evaluate(
     term_offsets: Array,
     uses: Array,
     observed: Array,
+    clipped: bool,
+    rounding: float,
     with_hessian: bool,
-) -> tuple[float, Array, Array, Array]:
+) -> tuple[float, Array, Array, Array, Array]:
     size = len(x)
     total, gradient, expected = 0.0, np.zeros(size), np.zeros(len(observed))
     hessian = np.zeros((size, size) if with_hessian else (0, 0))
@@ -108,16 +143,14 @@ def _evaluate(
     value, first, second = np.empty(len(modifiers)), np.empty(len(modifiers)), np.empty(len(modifiers))
     for m in range(len(modifiers)):
         row = modifiers[m]
+        f, df, ddf = _response(row.kind, x[row.parameter], row.a, row.b)
         if row.kind == SHAPE:
-            value[m], first[m], second[m] = _shape(x[row.parameter], row.a, row.b)
+            value[m], first[m], second[m] = f, df, ddf
             continue
-        f, df, ddf = row.a + row.b * x[row.parameter], row.b, 0.0
-        if row.kind == NORMALISATION:
-            f, df, ddf = _normalisation(x[row.parameter], row.a, row.b)
         value[m] = f if abs(f) > _NEARLY_ZERO else _NEARLY_ZERO
         first[m], second[m] = df / value[m], ddf / value[m]
 
-    base, product = np.zeros(len(nominal)), np.zeros(len(nominal))
+    base, product, by_modifier = np.zeros(len(nominal)), np.zeros(len(nominal)), np.zeros(len(modifiers))
     slopes, touched, last_bin = np.zeros(size), np.empty(size, np.int64), np.full(size, -1)
     for b in range(len(observed)):
         filled = False
@@ -134,7 +167,10 @@ def _evaluate(
             filled = filled or shifted != 0
         if not filled:
             continue
-        nll, slope, bend = _poisson(observed[b], expected[b])
+        if clipped:
+            nll, slope, bend = _clipped_poisson(observed[b], expected[b], rounding)
+        else:
+            nll, slope, bend = _poisson(observed[b], expected[b], _LEAST_EXPECTED)
         total += nll
         count = 0
         for t in range(bin_offsets[b], bin_offsets[b + 1]):
@@ -146,6 +182,7 @@ def _evaluate(
                     count += 1
                 rest = product[t] if shift else product[t] * base[t]
                 slopes[p] += rest * first[m]
+                by_modifier[m] += slope * rest
                 if with_hessian and rest != 0:
                     hessian[p, p] += slope * rest * second[m] / 2
                     for v in range(term_offsets[t], u):  # shifts come first, and two of them do not multiply
@@ -161,6 +198,10 @@ def _evaluate(
                 for j in range(i):
                     hessian[p, touched[j]] += bend * slopes[p] * slopes[touched[j]]
 
+    for m in range(len(modifiers)):
+        if modifiers[m].kind != SHAPE:
+            by_modifier[m] /= value[m]
+
     for p in range(size):
         row = parameters[p]
         if row.constraint == FREE:
@@ -168,13 +209,26 @@ def _evaluate(
         pull = (x[p] - row.auxiliary) / row.scale
         nll, slope, bend = pull * pull / 2, pull / row.scale, 1 / row.scale**2
         if row.constraint == POISSON:
-            nll, slope, bend = _poisson(row.auxiliary, row.scale * x[p])
+            nll, slope, bend = _poisson(row.auxiliary, row.scale * x[p], _LEAST_EXPECTED)
             slope, bend = slope * row.scale, bend * row.scale**2
         total += nll
         gradient[p] += slope
         if with_hessian:
             hessian[p, p] += bend / 2
-    return total, gradient, hessian, expected
+    return total, gradient, hessian, expected, by_modifier
+
+
+@kernel
+def _linearised_changes(x: Array, trials: Array, modifiers: Array, by_modifier: Array) -> Array:
+    """The change of the counts' -ln L, to first order in the interpolated modifiers, as [parameter, trial value]."""
+    changes = np.zeros((len(x), len(trials)))
+    for m in range(len(modifiers)):
+        row = modifiers[m]
+        if row.kind != LINEAR:
+            now = _response(row.kind, x[row.parameter], row.a, row.b)[0]
+            for i in range(len(trials)):
+                changes[row.parameter, i] += by_modifier[m] * (_response(row.kind, trials[i], row.a, row.b)[0] - now)
+    return changes
 
 
 def free_parameters(start: Array, lower: float | Array, upper: float | Array) -> Array:
@@ -197,6 +251,8 @@ class Likelihood:
     term_offsets: Array
     uses: Array
     observed: Array
+    clipped: bool = False  # whether a negative expectation counts as zero, as with pyhf's clip_bin_data=0
+    rounding: float = 0.0  # events; the width over which the minimiser rounds off that clipping
 
     @classmethod
     def of_products(cls, parameters: Array, factors: Array, nominal: Array, observed: Array) -> Self:
@@ -213,33 +269,53 @@ class Likelihood:
     def joint(cls, parts: Sequence[Self]) -> Self:
         """The product of likelihoods that have the same parameters and modifiers."""
 
-        def joined(name: str) -> Array:
+        def joined(name: str) -> Any:
             arrays = [getattr(part, name) for part in parts]
             if name.endswith("offsets"):
                 return offsets_of(np.concatenate([np.diff(offsets) for offsets in arrays]))
             return np.concatenate(arrays)
 
-        own = ("bin_offsets", "nominal", "term_offsets", "uses", "observed")
-        return cls(parts[0].parameters, parts[0].modifiers, *map(joined, own))
+        by_bin = ("bin_offsets", "nominal", "term_offsets", "uses", "observed")
+        return replace(parts[0], **{name: joined(name) for name in by_bin})
 
-    def _at(self, x: Array, with_hessian: bool) -> tuple[float, Array, Array, Array]:
+    def _at(self, x: Array, with_hessian: bool) -> _Evaluated:
         model = (self.parameters, self.modifiers, self.bin_offsets, self.nominal, self.term_offsets, self.uses)
-        return _evaluate(np.ascontiguousarray(x, float), *model, self.observed, with_hessian)
+        x = np.ascontiguousarray(x, float)
+        return _Evaluated(*_evaluate(x, *model, self.observed, self.clipped, self.rounding, with_hessian))
 
     def nll(self, x: Array) -> float:
         """-ln L, less its value where every count and constraint is met exactly."""
-        return self._at(x, False)[0]
+        return self._at(x, False).nll
 
     def gradient(self, x: Array) -> Array:
-        return self._at(x, False)[1]
+        return self._at(x, False).gradient
 
     def derivatives(self, x: Array) -> tuple[float, Array, Array]:
         """`nll`, its gradient and its Hessian."""
-        nll, gradient, half, _ = self._at(x, True)
-        return nll, gradient, half + half.T
+        at = self._at(x, True)
+        return at.nll, at.gradient, at.half_hessian + at.half_hessian.T
 
     def expected(self, x: Array) -> Array:
-        return self._at(x, False)[3]
+        """The sum of each bin's terms, before any clipping."""
+        return self._at(x, False).expected
+
+    def impossible(self, x: Array) -> Array:
+        """Whether each bin has data but expects none, so that the true likelihood is zero."""
+        return (self.observed > _NO_DATA) & (self.expected(x) < _LEAST_EXPECTED * np.minimum(self.observed, 1.0))
+
+    def least_changes(self, x: Array, trials: Array) -> Array:
+        """A lower bound on the change of -ln L when one parameter moves to a trial value, as [parameter, trial].
+
+        -ln L is convex in the expectations, so it lies above its tangent in them. The bound is infinite for a
+        parameter that is fixed or has no interpolated modifier, and for a value beyond its bounds.
+        """
+        rows = self.parameters[:, None]
+        changes = _linearised_changes(x, trials, self.modifiers, self._at(x, False).by_modifier)
+        changes += ((trials - rows["auxiliary"]) ** 2 - (x[:, None] - rows["auxiliary"]) ** 2) / 2 / rows["scale"] ** 2
+        interpolated = np.zeros(rows.shape, bool)
+        interpolated[self.modifiers["parameter"][self.modifiers["kind"] != LINEAR]] = True
+        allowed = interpolated & ~rows["fixed"] & (rows["lower"] <= trials) & (trials <= rows["upper"])
+        return np.where(allowed, changes, np.inf)
 
     def twice_nll(self, x: Array) -> float:
         """-2 ln L with all constant terms, as pyhf gives it."""
@@ -266,12 +342,24 @@ class Likelihood:
             rows["auxiliary"][chosen] = draw(rows["auxiliary"][chosen], rows["scale"][chosen])
         return replace(mean, observed=rng.poisson(mean.observed).astype(float))
 
-    def fixing(self, parameter: int, value: float, start: Array) -> Self:
-        """With one parameter held at a value, and the others starting from `start`."""
+    def starting(self, start: Array) -> Self:
+        """With the parameters starting from `start`."""
         parameters = self.parameters.copy()
         parameters["start"] = start
-        parameters["start"][parameter], parameters["fixed"][parameter] = value, True
         return replace(self, parameters=parameters)
+
+    def fixing(self, parameter: int, value: float, start: Array) -> Self:
+        """With one parameter held at a value, and the others starting from `start`."""
+        held = self.starting(start)
+        held.parameters["start"][parameter], held.parameters["fixed"][parameter] = value, True
+        return held
+
+    def bounding(self, parameter: int, lower: float, upper: float, start: Array) -> Self:
+        """With other bounds on one parameter, and all starting from `start` or the nearest point inside."""
+        bounded = self.starting(start)
+        row = bounded.parameters[parameter]
+        row["start"], row["lower"], row["upper"] = np.clip(row["start"], lower, upper), lower, upper
+        return bounded
 
 
 def _by_bin(factors: Array, nominal: Array) -> tuple[Array, Array]:

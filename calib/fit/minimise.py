@@ -1,5 +1,7 @@
 """Minimising a likelihood: Newton's method on the analytic Hessian, and MIGRAD where that is not enough."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,11 @@ from tagbed.core.tables import Array
 _CLOSE = 1e-7  # the estimated distance to the minimum of -ln L from which one more step is the last
 _STEPS, _HALVINGS = 100, 30
 _FLAT = 1e-9  # the least curvature, relative to the diagonal's, that a step divides by
+_SMALL_STEP = 1e-2  # a last step that is longer than this runs along a flat direction, where the parabola may not hold
+_ROUNDINGS = 10.0 ** -np.arange(1, 9)  # events; the widths to which a clipped expectation's kink is narrowed in turn
+_TRIALS = np.array([-3.0, -2.0, -1.4, -1.0, -0.6, -0.3, 0.0, 0.3, 0.6, 1.0, 1.4, 2.0, 3.0])  # standard deviations
+_WORTH_A_FIT = 1e-3  # the possible gain in -ln L for which a fit starts again
+_RESOLVED = 1e-6  # the least difference in -ln L that tells two minima apart
 
 
 class Minimum(NamedTuple):
@@ -30,6 +37,18 @@ def _step(gradient: Array, hessian: Array) -> Array:
     return np.asarray(-axes @ (gradient / scale @ axes / np.maximum(np.abs(curvatures), _FLAT)) / scale)
 
 
+def _trials(x: Array, step: Array, lower: Array, upper: Array) -> Iterator[Array]:
+    """Ever shorter steps, cut off at the bounds. One of them ends on the first bound in the way."""
+    yield np.clip(x + step, lower, upper)
+    room = np.where(step > 0, upper, lower) - x
+    blocked = (room != 0) & (np.abs(room) < np.abs(step))
+    # Slightly more, so that rounding cannot leave the parameter short of its bound.
+    to_bound = np.min(room[blocked] / step[blocked], initial=1.0) * (1 + 1e-9)
+    halves = 0.5 ** np.arange(_HALVINGS)
+    for fraction in (*halves[1:][halves[1:] > to_bound], *(to_bound * halves[0 if blocked.any() else 1 :])):
+        yield np.clip(x + fraction * step, lower, upper)
+
+
 def newton(likelihood: Likelihood) -> Minimum:
     """Descend from the parameters' start, holding those that the gradient presses against a bound."""
     rows = likelihood.parameters
@@ -46,13 +65,15 @@ def newton(likelihood: Likelihood) -> Minimum:
         step = np.where(straight, np.where(gradient > 0, lower, upper) - x, step)
         distance = -gradient @ step / 2
         if distance < _CLOSE:
-            return Minimum(np.clip(x + step, lower, upper), float(nll - distance), True)
-        for _ in range(_HALVINGS):
-            trial = np.clip(x + step, lower, upper)
+            last = np.clip(x + step, lower, upper)
+            if np.abs(step).max() < _SMALL_STEP and not likelihood.clipped:
+                return Minimum(last, float(nll - distance), True)
+            there = likelihood.nll(last)
+            return Minimum(last, there, True) if there < nll + _CLOSE else Minimum(x, nll, True)
+        for trial in _trials(x, step, lower, upper):
             found = likelihood.derivatives(trial)
             if found[0] < nll:
                 break
-            step /= 2
         else:
             break
         x, (nll, gradient, hessian) = trial, found
@@ -81,10 +102,53 @@ def migrad(likelihood: Likelihood, start: Array) -> Minimum:
     return Minimum(values, likelihood.nll(values), minuit.valid)
 
 
+def _through_roundings(likelihood: Likelihood) -> Minimum:
+    """A minimum on a kink, as the limit of those of smooth likelihoods."""
+    x, converged = likelihood.parameters["start"], False
+    for rounding in _ROUNDINGS:
+        x, _, converged = newton(replace(likelihood.starting(x), rounding=rounding))
+    return Minimum(x, likelihood.nll(x), converged)
+
+
 def minimise(likelihood: Likelihood) -> Minimum:
-    """The minimum, quickly enough for pseudo-experiments and scans."""
+    """The minimum next to the start, quickly enough for pseudo-experiments and scans."""
     found = newton(likelihood)
+    if not found.converged and likelihood.clipped:
+        found = _through_roundings(likelihood.starting(found.values))
     return found if found.converged else migrad(likelihood, found.values)
+
+
+def is_lower(candidate: Minimum, found: Minimum) -> bool:
+    """Whether a minimum should replace the one found before."""
+    margin = -_RESOLVED if found.converged else _RESOLVED
+    return candidate.converged and candidate.nll < found.nll + margin
+
+
+def lowest_minimum(likelihood: Likelihood) -> Minimum:
+    """Minimise, and start again wherever another value of a nuisance parameter could give a lower minimum.
+
+    A source whose two variations move a bin the same way can give a minimum on each side of zero, or a maximum at it.
+    """
+    found = minimise(likelihood)
+    while True:
+        changes = likelihood.least_changes(found.values, _TRIALS)
+        for parameter, trial in _promising(changes, found.values):
+            start = found.values.copy()
+            start[parameter] = trial
+            again = minimise(likelihood.starting(start))
+            if is_lower(again, found):
+                found = again
+                break
+        else:
+            return found
+
+
+def _promising(changes: Array, x: Array) -> Iterator[tuple[int, float]]:
+    """For each parameter, the trial value on each side of it that could lower -ln L most."""
+    for side in (x[:, None] > _TRIALS, x[:, None] < _TRIALS):
+        on_side = np.where(side, changes, np.inf)
+        for parameter in np.flatnonzero(on_side.min(axis=1) < -_WORTH_A_FIT):
+            yield int(parameter), float(_TRIALS[on_side[parameter].argmin()])
 
 
 def fitted_values(likelihood: Likelihood) -> Array:

@@ -1,0 +1,227 @@
+"""Fits of awkward workspaces, against pyhf's likelihood.
+
+pyhf's own minimiser stops early or fails on many of them, and a negative total expectation gives it NaN or a
+likelihood above 1. So the reference takes pyhf's model with its option to clip each bin's total at zero, and minimises
+that by brute force. test_fit.py compares with pyhf's own fits and tests, where those work.
+"""
+
+import numpy as np
+import pyhf
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.optimize import minimize
+from scipy.special import log_ndtr
+from scipy.stats import norm
+
+from tagbed.calib import fit_workspace
+from tagbed.calib.fit.model import read_workspace
+from tagbed.calib.fit.profile import possible_minimum
+from tagbed.core.errors import InputError
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning:pyhf", "ignore::RuntimeWarning:scipy")
+
+CLIP = 1e-300  # not zero, so that a minimiser can compare points at which some bin's data are impossible
+STEP = 1e-6
+NLL_TOLERANCE = 1e-4
+
+
+def hundredths(low, high):
+    return st.integers(round(100 * low), round(100 * high)).map(lambda number: number / 100)
+
+
+@st.composite
+def workspaces(draw):
+    """Every type of modifier, negative and empty templates, bins without data, deficits and large excesses."""
+
+    def each(bins, strategy):
+        return np.array(draw(st.lists(strategy, min_size=bins, max_size=bins)))
+
+    def template(bins, size):
+        return size * each(bins, st.sampled_from([1.0, 0.3, 1.7, 0.6, 0.02, 0.0, -0.15]))
+
+    def modifier(kind, channel, sample, counts):
+        name, data = kind, None
+        if kind in ("normsys", "histosys"):
+            name = draw(st.sampled_from(["jes", "theory"]))
+        if kind == "normsys":
+            data = {"lo": draw(hundredths(0.5, 1.2)), "hi": draw(hundredths(0.8, 1.6))}
+        if kind == "histosys":
+            reach = np.abs(counts) * draw(st.sampled_from([0.1, 0.3, 1.5])) + draw(st.sampled_from([0.0, 0.5]))
+            data = {key: list(counts + reach * each(len(counts), hundredths(-1, 1))) for key in ("lo_data", "hi_data")}
+        if kind in ("staterror", "shapesys"):
+            data = list((np.abs(counts) + 0.1) * each(len(counts), st.sampled_from([0.1, 0.0, 0.5])))
+        if kind in ("shapesys", "shapefactor"):
+            name = f"{kind}_{channel}_{sample}"
+        return {"name": name, "type": kind, "data": data}
+
+    kinds = ["histosys", "normsys", "shapesys", "lumi", "normfactor", "shapefactor"]
+    # pyhf needs the samples of one staterror to have it in the same channels.
+    with_staterror = draw(st.sets(st.sampled_from(["signal", "top", "fakes"])))
+    truth = draw(st.sampled_from([1.0, 0.0, -1.0, 4.0, 10.0, 25.0]))
+    channels, observations = [], []
+    for channel in draw(st.permutations(["a", "b", "c"]))[: draw(st.integers(1, 3))]:
+        bins, size = draw(st.integers(1, 3)), draw(st.sampled_from([30.0, 2.0, 400.0]))
+        counts = {"signal": template(bins, 0.7 * size**0.5), "top": template(bins, size)}
+        counts["fakes"] = template(bins, 0.2 * size)
+        samples = []
+        for sample, nominal in counts.items():
+            chosen = draw(st.lists(st.sampled_from(kinds[:4] if sample == "signal" else kinds), max_size=2, unique=True))
+            if sample in with_staterror:
+                chosen.append("staterror")
+            modifiers = [modifier(kind, channel, sample, nominal) for kind in chosen]
+            if sample == "signal":
+                modifiers.append({"name": "mu", "type": "normfactor", "data": None})
+            samples.append({"name": sample, "data": list(nominal), "modifiers": modifiers})
+        mean = np.maximum(truth * counts["signal"] + counts["top"] + counts["fakes"], 0.0)
+        seen = np.maximum(np.round(mean + np.sqrt(mean) * each(bins, hundredths(-2.5, 2.5))), 0.0)
+        channels.append({"name": channel, "samples": samples})
+        observations.append({"name": channel, "data": list(seen)})
+    parameters = [
+        {"name": "mu", "bounds": [draw(st.sampled_from([[0, 10], [-5, 10], [0, 1], [0.5, 40]]))]},
+        {"name": "lumi", "auxdata": [1.0], "sigmas": [0.05], "inits": [1.0], "bounds": [[0.5, 1.5]]},
+        {"name": "jes", **draw(st.sampled_from([{}, {"bounds": [[-0.5, 0.5]]}, {"fixed": True, "inits": [0.4]}]))},
+    ]
+    measurements = [{"name": "m", "config": {"poi": "mu", "parameters": parameters}}]
+    return {"channels": channels, "observations": observations, "measurements": measurements, "version": "1.0.0"}
+
+
+class Reference:
+    """pyhf's -ln L, with parameters in the order of our model's."""
+
+    def __init__(self, workspace, model):
+        parsed = pyhf.Workspace(workspace, validate=False)
+        self.size = len(model.names)
+        self.pdf = parsed.model(clip_bin_data=CLIP, batch_size=2 * self.size + 1, validate=False)
+        config, self.poi = self.pdf.config, model.poi
+        assert sorted(config.par_names) == sorted(model.names)
+        self.theirs = [model.names.index(name) for name in config.par_names]
+        ours = np.argsort(self.theirs)
+        self.start, self.fixed = np.array(config.suggested_init())[ours], np.array(config.suggested_fixed())[ours]
+        self.bounds = np.array(config.suggested_bounds(), float)[ours]
+        self.data, self.bins = np.array(parsed.data(self.pdf), float), config.nmaindata
+
+    def around(self, x, data, step=STEP):
+        """-ln L, and its central differences."""
+        points = x + step * np.vstack([np.zeros(self.size), np.eye(self.size), -np.eye(self.size)])
+        nll = -np.ravel(self.pdf.logpdf(points[:, self.theirs], data))
+        return nll[0], np.nan_to_num(nll[1 : self.size + 1] - nll[self.size + 1 :]) / (2 * step)
+
+    def expected(self, x):
+        return self.pdf.expected_data(np.tile(x[self.theirs], (2 * self.size + 1, 1)))[0]
+
+    def impossible(self, x, data):
+        return np.any((self.expected(x)[: self.bins] < 1e-9) & (data[: self.bins] > 1e-6))
+
+    def minimum(self, data, hint, changed_bounds):
+        """The lowest of the hint and of two descents: from the hint, and from pyhf's start."""
+        bounds = np.where(self.fixed[:, None], self.start[:, None], self.bounds)
+        for parameter, ends in changed_bounds.items():
+            bounds[parameter] = ends
+        points = [np.clip(x, *bounds.T) for x in (hint, self.start)]
+        if np.any(bounds[:, 0] < bounds[:, 1]):
+            options = {"ftol": 1e-8, "maxiter": 40}
+            descents = [minimize(self.around, x, (data,), "SLSQP", True, bounds=bounds, options=options) for x in points]
+            points += [np.clip(found.x, *bounds.T) for found in descents]
+        values = [self.around(x, data)[0] for x in points]
+        best = points[np.nanargmin(values)]
+        return (np.inf if self.impossible(best, data) else np.nanmin(values)), best
+
+
+def fitted(workspace):
+    """The fit and its reference; or nothing, if it is refused and the reference cannot expect the data either."""
+    model = read_workspace(workspace)
+    reference = Reference(workspace, model)
+    try:
+        return fit_workspace(workspace), reference
+    except InputError as error:
+        assert "has data, but" in str(error)
+        assert reference.minimum(reference.data, reference.start, {})[0] == np.inf
+        return None, None
+
+
+def held(reference, likelihood, data, parameter, value, start):
+    """The reference's minimum with one parameter held. Our own is only a hint for it."""
+    hint = possible_minimum(likelihood.fixing(parameter, value, start)).values
+    return reference.minimum(data, hint, {parameter: (value, value)})
+
+
+def check_fit(workspace):
+    fit, reference = fitted(workspace)
+    if fit is None:
+        return
+    x, data = fit.best.values, reference.data
+    assert np.all(((reference.bounds[:, 0] <= x) & (x <= reference.bounds[:, 1]))[~reference.fixed])
+    assert np.all((x == reference.start)[reference.fixed])
+    nll = reference.around(x, data)[0]
+    assert fit.twice_nll / 2 == pytest.approx(nll, abs=1e-7)
+    assert reference.minimum(data, x, {})[0] > nll - NLL_TOLERANCE
+
+    for end, bound in zip(fit.interval(), reference.bounds[reference.poi], strict=True):
+        rise = held(reference, fit.model.likelihood, data, reference.poi, end, x)[0] - nll
+        assert rise < 0.5 + NLL_TOLERANCE if end == bound else rise == pytest.approx(0.5, abs=10 * NLL_TOLERANCE)
+
+    errors = np.array(list(fit.errors.values()))
+    assert np.all(errors[~reference.fixed] > 0) and np.all(errors[reference.fixed] == 0)
+    # Differences give a Hessian only away from the kink of a clipped bin.
+    expected = fit.model.likelihood.expected(x)
+    slope = reference.around(x, data)[1]
+    at_bound = np.isclose(x[:, None], reference.bounds, atol=1e-7).any(axis=1)
+    free = np.flatnonzero(~reference.fixed & ~(at_bound & (np.abs(slope) > 1e-5)))
+    if len(free) and np.all((np.abs(expected) > 0.05) | (expected == 0)):
+        shifts = 1e-4 * np.eye(len(x))[free]
+        slopes = [[reference.around(x + sign * shift, data, 1e-4)[1][free] for shift in shifts] for sign in (1, -1)]
+        hessian = np.subtract(*slopes) / 2e-4
+        if np.linalg.eigvalsh(hessian).min() > 1e-2:
+            assert errors[free] == pytest.approx(np.sqrt(np.linalg.inv(hessian).diagonal()), rel=0.01)
+
+
+def check_tests(workspace):
+    fit, reference = fitted(workspace)
+    if fit is None:
+        return
+    likelihood, poi, data, x = fit.model.likelihood, reference.poi, reference.data, fit.best.values
+    hint = possible_minimum(likelihood.bounding(poi, 0.0, 1e5, x)).values
+    best, at_best = reference.minimum(data, hint, {poi: (0.0, 1e5)})
+    without, background = held(reference, likelihood, data, poi, 0.0, x)
+    assert fit.significance**2 / 2 == pytest.approx(without - best, abs=2 * NLL_TOLERANCE)
+
+    asimov = reference.expected(background)
+
+    def q_asimov(mu):
+        with_signal = held(reference, likelihood.asimov(background), asimov, poi, mu, background)[0]
+        return 2 * (with_signal - reference.around(background, asimov)[0])
+
+    def cls(mu):
+        """Equations 65 and 66 of EPJC 71 (2011) 1554, for signal plus background and for background alone."""
+        q = 2 * (held(reference, likelihood, data, poi, mu, at_best)[0] - best) if at_best[poi] < mu else 0.0
+        q, q_a = max(q, 0.0), max(q_asimov(mu), 1e-12)
+        if np.isinf(q):
+            return 0.0
+        if q <= q_a:
+            return np.exp(log_ndtr(-(q**0.5)) - log_ndtr(q_a**0.5 - q**0.5))
+        return np.exp(log_ndtr(-(q + q_a) / 2 / q_a**0.5) - log_ndtr(-(q - q_a) / 2 / q_a**0.5))
+
+    observed, median = fit.limit_observed, fit.limit_expected[2]
+    assert list(fit.limit_expected) == sorted(fit.limit_expected)
+    if np.isfinite(observed):
+        assert cls(0.99 * observed) > 0.05 > cls(1.01 * observed)
+    else:
+        assert cls(1000.0) > 0.05
+    if np.isfinite(median):
+        assert q_asimov(median) == pytest.approx(norm.isf(0.025) ** 2, rel=0.01)
+    else:
+        assert q_asimov(1000.0) < norm.isf(0.025) ** 2
+    assert fit.cls(1.0) == pytest.approx(cls(1.0), abs=2e-3)
+
+
+@settings(max_examples=40)
+@given(workspaces())
+def test_best_fit_interval_and_errors_are_those_of_pyhfs_likelihood(workspace):
+    check_fit(workspace)
+
+
+@settings(max_examples=30)
+@given(workspaces())
+def test_significance_cls_and_limits_are_those_of_pyhfs_likelihood(workspace):
+    check_tests(workspace)
