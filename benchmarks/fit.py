@@ -36,7 +36,7 @@ def search_like_workspace():
         for c in range(8)
     }
     observed = {name: rng.poisson(sum(t.counts for t in parts.values())) for name, parts in channels.items()}
-    return write_workspace(channels, observed)
+    return write_workspace(channels, observed, bounds=(0, 30))
 
 
 def cpu_seconds(work, repeats=1):

@@ -1,5 +1,6 @@
 """What a fit tells: errors, profile intervals, pulls, impacts and limits. Each is computed when first asked for."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -8,17 +9,16 @@ import numpy as np
 
 from tagbed.calib.fit.likelihood import FREE, POISSON
 from tagbed.calib.fit.limits import Asymptotics
-from tagbed.calib.fit.minimise import Minimum, is_lower, lowest_minimum, migrad
+from tagbed.calib.fit.minimise import Minimum, migrad
 from tagbed.calib.fit.model import Model, read_workspace
 from tagbed.calib.fit.profile import FitError, Profile, crossing, root_of_q
 from tagbed.calib.fit.schema import Source
+from tagbed.calib.fit.search import NO_EVENTS, at_bound, is_lower, lowest_minimum, released
 from tagbed.core.errors import InputError, unknown
 from tagbed.core.tables import Array
 
-_AT_BOUND = 1e-8  # the distance from a bound within which a parameter is on it
 _PRESSED = 1e-3  # the slope of -ln L, per standard deviation, beyond which a bound holds a parameter back
 _FLAT = 1e-10  # the curvature, relative to the diagonal's, below which the Hessian says nothing about a direction
-_NO_EVENTS = 1e-6
 
 
 def _inverse(hessian: Array) -> tuple[Array, Array]:
@@ -45,22 +45,21 @@ class Fit:
 
     @cached_property
     def _at_bound(self) -> Array:
-        rows, x = self.model.likelihood.parameters, self.best.values
-        return np.asarray((np.minimum(x - rows["lower"], rows["upper"] - x) < _AT_BOUND) & ~rows["fixed"])
+        return at_bound(self.model.likelihood, self.best.values)
 
     @property
     def notes(self) -> tuple[str, ...]:
         """The negative template bins, the bins where the fit expects nothing, and the parameters at a bound."""
         model, notes = self.model, list(self.model.notes)
         expected = model.likelihood.expected(self.best.values)
-        for b in np.flatnonzero(expected < _NO_EVENTS):
-            if expected[b] < -_NO_EVENTS:
+        for b in np.flatnonzero(expected < NO_EVENTS):
+            if expected[b] < -NO_EVENTS:
                 notes.append(f"{model.bins[b]} expects {expected[b]:.3g} events, and counts as empty")
             else:
                 notes.append(f"{model.bins[b]} is empty")
         notes += [f"{model.names[p]} is at a bound" for p in np.flatnonzero(self._at_bound)]
         if self._at_bound[model.poi] and self.mu > 0:
-            unbounded = self._asymptotics.best.values[model.poi]
+            unbounded = self.asymptotics.best.values[model.poi]
             notes.append(f"without its bounds {model.names[model.poi]} is {unbounded:.4g}, as the limits take it")
         return tuple(notes)
 
@@ -123,6 +122,11 @@ class Fit:
         step = min(np.sqrt(self.covariance[parameter, parameter]), row["upper"] - row["lower"])
         return float(step / max(step * slope, 1.0))
 
+    @cached_property
+    def profiles(self) -> dict[str, Profile]:
+        """For each parameter, the function from its value to the minimum over all others."""
+        return {name: Profile(self.model.likelihood, p, self.best) for p, name in enumerate(self.model.names)}
+
     def interval(self, name: str | None = None, sigmas: float = 1.0) -> tuple[float, float]:
         """The range in which a parameter's profiled -2 ln L lies within sigmas^2 of the best fit's.
 
@@ -137,7 +141,7 @@ class Fit:
             raise unknown("parameter", str(name), self.model.names)
         _check_not_negative("sigmas", sigmas)
         p = self.model.poi if name is None else self.model.names.index(name)
-        profile, row = Profile(self.model.likelihood, p, self.best), self.model.likelihood.parameters[p]
+        profile, row = self.profiles[self.model.names[p]], self.model.likelihood.parameters[p]
         centre = float(self.best.values[p])
         if row["fixed"] or sigmas == 0:
             return centre, centre
@@ -146,7 +150,8 @@ class Fit:
             return root_of_q(profile(value), self.best) - sigmas
 
         step = sigmas * self._step(p)
-        return crossing(excess, centre, -step, float(row["lower"])), crossing(excess, centre, step, float(row["upper"]))
+        low = crossing(excess, [profile], centre, -step, float(row["lower"]))
+        return low, crossing(excess, [profile], centre, step, float(row["upper"]))
 
     @cached_property
     def pulls(self) -> dict[str, tuple[float, float]]:
@@ -166,14 +171,14 @@ class Fit:
         impacts = {}
         for name in self.pulls:
             p = self.model.names.index(name)
-            profile, row = Profile(self.model.likelihood, p, self.best), self.model.likelihood.parameters[p]
+            profile, row = self.profiles[name], self.model.likelihood.parameters[p]
             ends = np.clip(self.best.values[p] + self.errors[name] * np.array([-1, 1]), row["lower"], row["upper"])
             down, up = (float(profile(end).values[self.model.poi]) - self.mu for end in ends.tolist())
             impacts[name] = down, up
         return dict(sorted(impacts.items(), key=lambda item: -max(map(abs, item[1]))))
 
     @cached_property
-    def _asymptotics(self) -> Asymptotics:
+    def asymptotics(self) -> Asymptotics:
         poi = self.model.poi
         if self.model.likelihood.parameters["fixed"][poi]:
             raise InputError(f"the measurement fixes {self.model.names[poi]!r}: free it for a limit or a significance")
@@ -182,38 +187,47 @@ class Fit:
     def cls(self, mu: float) -> float:
         """The observed CLs of the signal strength `mu`."""
         _check_not_negative("mu", mu)
-        return float(np.exp(self._asymptotics.log_cls(float(mu))))
+        return float(np.exp(self.asymptotics.log_cls(float(mu))))
 
     def cls_expected(self, mu: float) -> Array:
         """The CLs of `mu` that is expected without signal, at -2, -1, 0, +1 and +2 standard deviations."""
         _check_not_negative("mu", mu)
-        return self._asymptotics.cls_expected(float(mu))
+        return self.asymptotics.cls_expected(float(mu))
 
     @cached_property
     def limit_observed(self) -> float:
         """The 95% CLs upper limit on mu; infinite if there is no signal to limit."""
-        return self._asymptotics.limit_observed()
+        return self.asymptotics.limit_observed()
 
     @cached_property
     def limit_expected(self) -> tuple[float, ...]:
         """The limits expected without signal, at -2, -1, 0 (the median), +1 and +2 standard deviations."""
-        return self._asymptotics.limit_expected()
+        return self.asymptotics.limit_expected()
 
     @cached_property
     def significance(self) -> float:
         """The excess over mu = 0 in standard deviations; infinite if the data are impossible without signal."""
-        return self._asymptotics.significance()
+        return self.asymptotics.significance()
+
+
+def _starts_at_the_bounds(model: Model) -> Iterator[Array]:
+    """The fits with mu at each end of its range."""
+    rows = model.likelihood.parameters
+    if not rows["fixed"][model.poi]:
+        for end in ("lower", "upper"):
+            yield released(model.likelihood, model.poi, rows[end][model.poi], rows["start"])
 
 
 def fit(model: Model) -> Fit:
     """Newton's method finds the minimum, and MIGRAD, started there, confirms or improves it."""
-    found = lowest_minimum(model.likelihood)
+    found = lowest_minimum(model.likelihood, _starts_at_the_bounds(model))
     checked = migrad(model.likelihood, found.values)
-    if is_lower(checked, found):
+    if is_lower(checked, found) and not model.likelihood.impossible(checked.values).any():
         polished = lowest_minimum(model.likelihood.starting(checked.values))
         found = polished if polished.converged else checked
-    for b in np.flatnonzero(model.likelihood.impossible(found.values)):
-        raise InputError(f"{model.bins[b]} has data, but the fit can expect no events there: merge it with another")
+    if np.isinf(found.nll):
+        where = model.bins[model.likelihood.impossible(found.values).argmax()]
+        raise InputError(f"{where} has data, but the fit can expect no events there: merge it with another")
     if not found.converged:
         raise FitError("the likelihood has no minimum that MIGRAD can find")
     return Fit(model, found)

@@ -16,9 +16,6 @@ _STEPS, _HALVINGS = 100, 30
 _FLAT = 1e-9  # the least curvature, relative to the diagonal's, that a step divides by
 _SMALL_STEP = 1e-2  # a last step that is longer than this runs along a flat direction, where the parabola may not hold
 _ROUNDINGS = 10.0 ** -np.arange(1, 9)  # events; the widths to which a clipped expectation's kink is narrowed in turn
-_TRIALS = np.array([-3.0, -2.0, -1.4, -1.0, -0.6, -0.3, 0.0, 0.3, 0.6, 1.0, 1.4, 2.0, 3.0])  # standard deviations
-_WORTH_A_FIT = 1e-3  # the possible gain in -ln L for which a fit starts again
-_RESOLVED = 1e-6  # the least difference in -ln L that tells two minima apart
 
 
 class Minimum(NamedTuple):
@@ -116,39 +113,6 @@ def minimise(likelihood: Likelihood) -> Minimum:
     if not found.converged and likelihood.clipped:
         found = _through_roundings(likelihood.starting(found.values))
     return found if found.converged else migrad(likelihood, found.values)
-
-
-def is_lower(candidate: Minimum, found: Minimum) -> bool:
-    """Whether a minimum should replace the one found before."""
-    margin = -_RESOLVED if found.converged else _RESOLVED
-    return candidate.converged and candidate.nll < found.nll + margin
-
-
-def lowest_minimum(likelihood: Likelihood) -> Minimum:
-    """Minimise, and start again wherever another value of a nuisance parameter could give a lower minimum.
-
-    A source whose two variations move a bin the same way can give a minimum on each side of zero, or a maximum at it.
-    """
-    found = minimise(likelihood)
-    while True:
-        changes = likelihood.least_changes(found.values, _TRIALS)
-        for parameter, trial in _promising(changes, found.values):
-            start = found.values.copy()
-            start[parameter] = trial
-            again = minimise(likelihood.starting(start))
-            if is_lower(again, found):
-                found = again
-                break
-        else:
-            return found
-
-
-def _promising(changes: Array, x: Array) -> Iterator[tuple[int, float]]:
-    """For each parameter, the trial value on each side of it that could lower -ln L most."""
-    for side in (x[:, None] > _TRIALS, x[:, None] < _TRIALS):
-        on_side = np.where(side, changes, np.inf)
-        for parameter in np.flatnonzero(on_side.min(axis=1) < -_WORTH_A_FIT):
-            yield int(parameter), float(_TRIALS[on_side[parameter].argmin()])
 
 
 def fitted_values(likelihood: Likelihood) -> Array:

@@ -1,15 +1,15 @@
 """The profile likelihood of one parameter, and where a function of it crosses a level."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.optimize import brentq
 
 from tagbed.calib.fit.likelihood import Likelihood
-from tagbed.calib.fit.minimise import Minimum, is_lower, lowest_minimum
+from tagbed.calib.fit.minimise import Minimum, minimise
+from tagbed.calib.fit.search import in_doubt, is_lower, lower_minimum, possible_minimum
+from tagbed.core.tables import Array
 
-_DOUBLINGS = 60
 _EXCLUDED = 1e3  # standard deviations; stands in for infinity in the search for a crossing
 
 
@@ -17,40 +17,55 @@ class FitError(RuntimeError):
     """No minimum was found."""
 
 
-def possible_minimum(likelihood: Likelihood) -> Minimum:
-    """The lowest minimum. Its -ln L is infinite if some bin's data cannot be expected at all.
-
-    The parameters are then those that fit the other bins.
-    """
-    found = lowest_minimum(likelihood)
-    impossible = likelihood.impossible(found.values)
-    if not impossible.any():
-        return found
-    others = possible_minimum(replace(likelihood, observed=np.where(impossible, 0.0, likelihood.observed)))
-    return others._replace(nll=np.inf)
-
-
 class Profile:
     """The likelihood's minimum as a function of one parameter, which may lie beyond its bounds.
 
-    Each fit starts from the nearest one before it. If that gives no minimum, it starts from the model's own start.
+    Each fit starts from the nearest one before it. Where there may be several minima, a new one is also tried at the
+    neighbouring values, and replaces theirs if it is lower.
     """
 
     def __init__(self, likelihood: Likelihood, parameter: int, best: Minimum) -> None:
         self._likelihood, self._parameter = likelihood, parameter
         self._known = {float(best.values[parameter]): best}
+        self._certain: set[float] = set()  # the values whose minimum is not in doubt
+        self.revisions = 0  # how often a value that was given out has been replaced
+
+    def _held(self, value: float, start: Array) -> Likelihood:
+        return self._likelihood.fixing(self._parameter, value, start)
+
+    def _sides(self, value: float) -> tuple[list[float], list[float]]:
+        """The values fitted so far below and above, the nearest first."""
+        known = sorted(self._known)
+        return [other for other in reversed(known) if other < value], [other for other in known if other > value]
+
+    def _revise(self, values: Sequence[float], start: Array) -> None:
+        for value in values:
+            again = possible_minimum(self._held(value, start))
+            if not is_lower(again, self._known[value]):
+                return
+            self._known[value], start = again, again.values
+            self.revisions += 1
+
+    def _fit(self, value: float) -> Minimum:
+        sides = self._sides(value)
+        neighbours = sorted((side[0] for side in sides if side), key=lambda other: abs(other - value))
+        nearest, *others = (self._known[other].values for other in neighbours)
+        held = self._held(value, nearest)
+        between_certain = len(self._certain.intersection(neighbours)) == 2
+        found = minimise(held) if between_certain else possible_minimum(held)
+        if found.converged and (between_certain or not in_doubt(held, found)):
+            self._certain.add(value)
+            return found
+        found = lower_minimum(held, found, [*others, self._likelihood.parameters["start"]])
+        if not found.converged:
+            raise FitError(f"the fit fails with the scanned parameter at {value:g}")
+        for side in sides:
+            self._revise(side, found.values)
+        return found
 
     def __call__(self, value: float) -> Minimum:
         if value not in self._known:
-            nearest = self._known[min(self._known, key=lambda known: abs(known - value))]
-            found = possible_minimum(self._likelihood.fixing(self._parameter, value, nearest.values))
-            if not found.converged or np.isinf(found.nll):
-                start = self._likelihood.parameters["start"]
-                afresh = possible_minimum(self._likelihood.fixing(self._parameter, value, start))
-                found = afresh if is_lower(afresh, found) else found
-            if not found.converged:
-                raise FitError(f"the fit fails with the scanned parameter at {value:g}")
-            self._known[value] = found
+            self._known[value] = self._fit(value)
         return self._known[value]
 
 
@@ -59,14 +74,26 @@ def root_of_q(held: Minimum, best: Minimum) -> float:
     return float(np.sqrt(max(2 * (held.nll - best.nll), 0.0)))
 
 
-def crossing(rising: Callable[[float], float], start: float, step: float, end: float) -> float:
-    """Where a function that is negative at `start` passes zero, searching in growing steps; `end` if it never does."""
-    inner = start
-    for doubling in range(_DOUBLINGS):
-        if inner == end:
-            break
-        outer = min(start + step * 2**doubling, end) if step > 0 else max(start + step * 2**doubling, end)
-        if rising(outer) > 0:
-            return float(brentq(lambda x: min(rising(x), _EXCLUDED), inner, outer, xtol=1e-7 * abs(outer - start)))
-        inner = outer
+def crossing(
+    rising: Callable[[float], float], profiles: Sequence[Profile], start: float, step: float, end: float
+) -> float:
+    """Where a function of the `profiles` that is negative at `start` passes zero; `end` if it never does.
+
+    The search takes growing steps. It starts again if a profile has revised a value meanwhile.
+    """
+
+    def revisions() -> int:
+        return sum(profile.revisions for profile in profiles)
+
+    inner, reach, before = start, step, revisions()
+    while inner != end:
+        outer = min(start + reach, end) if step > 0 else max(start + reach, end)
+        passed = rising(outer) > 0
+        if passed and revisions() == before:
+            root = brentq(lambda x: min(rising(x), _EXCLUDED), inner, outer, xtol=1e-7 * abs(outer - start))
+            if revisions() == before:
+                return float(root)
+        inner, reach = outer, 2 * reach
+        if revisions() != before:
+            inner, reach, before = start, step, revisions()
     return end

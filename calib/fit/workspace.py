@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tagbed.calib.fit.inference import fit
+from tagbed.calib.fit.inference import Fit, fit
 from tagbed.calib.fit.model import read_workspace
+from tagbed.calib.fit.search import promising
 
 _PYHF_BOUNDS = (0.0, 10.0)  # its default for a normfactor
 _HEADROOM = 1.5  # the upper bound over the largest limit
@@ -41,12 +42,19 @@ def _sample(channel: str, name: str, template: Template) -> dict[str, Any]:
     return {"name": name, "data": _floats(template.counts), "modifiers": listed}
 
 
-def _bounds_for_limits(workspace: Mapping[str, Any]) -> tuple[float, float]:
+def _bounds_for_limits(fitted: Fit) -> tuple[float, float]:
     """pyhf's q~ holds only with the lower bound 0, and it finds no limit above the upper bound."""
-    fitted = fit(read_workspace(workspace))
     limits = [limit for limit in (fitted.limit_observed, *fitted.limit_expected) if np.isfinite(limit)]
     lower, upper = _PYHF_BOUNDS
     return lower, max(upper, float(np.ceil(_HEADROOM * max(limits, default=0.0))))
+
+
+def _starts_in_the_lowest_valley(fitted: Fit) -> list[dict[str, Any]]:
+    """Settings that start a nuisance parameter at its best fit if pyhf could stop in another minimum of it."""
+    model, tests = fitted.model, fitted.asymptotics
+    minima = [tests.best, *(tests.observed(mu) for mu in (0.0, fitted.limit_observed) if np.isfinite(mu))]
+    doubtful = {p for minimum in minima for p, _ in promising(model.likelihood, minimum.values)} - {model.poi}
+    return [{"name": model.names[p], "inits": [float(tests.best.values[p])]} for p in sorted(doubtful)]
 
 
 def write_workspace(
@@ -66,8 +74,9 @@ def write_workspace(
     poi
         The parameter of interest, which is one of the templates' `free` factors.
     bounds
-        Its range. By default that runs from 0 to beyond all the limits, which a fit finds, so that pyhf gives the
-        same limits. With a negative lower bound a deficit gives a negative best fit, but pyhf another CLs.
+        Its range. By default the workspace is fitted and set up so that pyhf gives the same limits: the range runs
+        from 0 to beyond all of them, and a nuisance parameter that may have two minima starts at the lower one.
+        With a negative lower bound, a deficit gives a negative best fit, but pyhf gives another CLs.
     """
 
     def bounded(lower: float, upper: float) -> dict[str, Any]:
@@ -84,4 +93,9 @@ def write_workspace(
             "version": "1.0.0",
         }
 
-    return bounded(*(_bounds_for_limits(bounded(*_PYHF_BOUNDS)) if bounds is None else bounds))
+    if bounds is not None:
+        return bounded(*bounds)
+    fitted = fit(read_workspace(bounded(*_PYHF_BOUNDS)))
+    workspace = bounded(*_bounds_for_limits(fitted))
+    workspace["measurements"][0]["config"]["parameters"] += _starts_in_the_lowest_valley(fitted)
+    return workspace

@@ -8,13 +8,15 @@ import pyhf
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.optimize import approx_fprime
+from scipy.optimize import approx_fprime, brentq
+from scipy.special import xlogy
 from scipy.stats import norm
 
 from tagbed.calib import fit_workspace
 from tagbed.calib.fit.likelihood import Likelihood, free_parameters
 from tagbed.calib.fit.minimise import migrad, minimise, newton
-from tagbed.calib.fit.workspace import Template, read_workspace, write_workspace
+from tagbed.calib.fit.model import read_workspace
+from tagbed.calib.fit.workspace import Template, write_workspace
 from tagbed.core.errors import InputError
 
 SEEDS = st.integers(0, 2**32)
@@ -110,8 +112,9 @@ def test_the_reference_workspace(reference):
         assert fit.model.likelihood.twice_nll(x) == pytest.approx(point["twice_nll"], abs=1e-4)
 
 
-def counting(signal=(1e4,), background=(1e6,), seen=(1.01e6,), **more):
-    return write_workspace({"c": {"s": Template(signal, free=["mu"]), "b": Template(background, **more)}}, {"c": seen})
+def counting(signal=(1e4,), background=(1e6,), seen=(1.01e6,), bounds=(-10, 30), **more):
+    templates = {"s": Template(signal, free=["mu"]), "b": Template(background, **more)}
+    return write_workspace({"c": templates}, {"c": seen}, bounds=bounds)
 
 
 def test_a_large_count_gives_the_gaussian_answers():
@@ -147,26 +150,216 @@ def test_pseudo_experiments_have_standard_pulls():
 
 def test_empty_and_negative_bins_are_handled_or_named():
     fit = fit_workspace(counting([5, 0, 2, 3], [10, 0, -1, 0], [17, 0, 1, 0], errors=[1, 0, 1, 0]))
-    assert fit.notes == ("b is negative in bin 2 of c, and counts as empty", "bin 1 of c is empty")
+    assert fit.notes == ("b is negative in bin 2 of c", "bin 1 of c is empty")
     assert np.all(np.isfinite([fit.mu, *fit.errors.values(), fit.limit_observed, *fit.limit_expected]))
-    with pytest.raises(InputError, match="bin 1 of 'c' has data"):
+    with pytest.raises(InputError, match="bin 1 of c has data"):
         fit_workspace(counting([5, 0], [10, 0], [17, 1]))
     assert fit_workspace(counting([0.0], [10.0], [12.0])).limit_observed == np.inf
-    assert fit_workspace(counting([1.0], [0.0], [0.0])).mu == pytest.approx(0.0, abs=1e-5)
+    with pytest.raises(InputError, match="bin 0 of c has data"):
+        fit_workspace(counting([0.0, 1.0], [-2.0, 5.0], [1, 5], normalisations={"n": (0.9, 1.1)}))
+
+
+def test_a_negative_total_without_data_counts_as_empty():
+    fit, plain = fit_workspace(counting([5, 0.1], [10, -2], [17, 0])), fit_workspace(counting([5], [10], [17]))
+    assert fit.notes[-1] == "bin 1 of c expects -1.86 events, and counts as empty"
+    assert (fit.mu, fit.mu_error, fit.limit_observed) == pytest.approx((1.4, plain.mu_error, plain.limit_observed))
+
+
+def test_a_fit_can_end_where_a_bin_just_expects_nothing():
+    """Below mu = -0.5 the first bin no longer pulls mu down, and the second pulls it up."""
+    fit = fit_workspace(counting([4.0, 3.0], [2.0, 20.0], [0, 22]))
+    assert fit.mu == pytest.approx(-0.5, abs=1e-6)
+    assert fit.mu_error == pytest.approx(18.5 / 3 / np.sqrt(22), rel=1e-5)
+
+
+def test_an_empty_background_bin_gives_the_error_of_a_nearly_empty_one():
+    for background in (0.0, 1e-9, 1e-6, 1e-3):
+        fit = fit_workspace(counting([2.0, 4.0], [background, 30.0], [0, 33], bounds=(0, 10)))
+        assert (fit.mu, fit.mu_error) == pytest.approx((0.0, 30 / 4 / np.sqrt(33)))
+
+
+def test_without_any_data_the_error_is_that_of_the_interval():
+    """-2 ln L = 2 mu s is straight, and q = q_A gives CLs = 2 Phi(-sqrt(q))."""
+    fit = fit_workspace(counting([4.0], [0.0], [0.0], bounds=(0, 10)))
+    assert (fit.mu, fit.mu_error, *fit.interval()) == pytest.approx((0, 1 / 8, 0, 1 / 8))
+    assert fit.limit_observed == pytest.approx(norm.isf(0.025) ** 2 / 8)
+
+
+def one_bin_limit(s, b, n):
+    """The asymptotic CLs limit for n > b."""
+
+    def root_of_q(mu, seen):
+        return np.sqrt(2 * (mu * s + b - seen - xlogy(seen, mu * s + b) + xlogy(seen, seen)))
+
+    def cls(mu):
+        return norm.sf(root_of_q(mu, n)) / norm.cdf(root_of_q(mu, b) - root_of_q(mu, n))
+
+    return brentq(lambda mu: cls(mu) - 0.05, 1.001 * (n - b) / s, 100 * n / s)
+
+
+@pytest.mark.parametrize("bounds", [(0, 10), (-5, 1), (0, 60), (0, 1000), (100, 200)])
+def test_limits_and_significance_do_not_depend_on_the_bounds_of_mu(bounds):
+    s, b, n = 0.5, 40.0, 70
+    fit = fit_workspace(counting([s], [b], [n], bounds))
+    assert fit.mu == pytest.approx(np.clip(60, *bounds))
+    assert fit.limit_observed == pytest.approx(one_bin_limit(s, b, n), rel=1e-5)
+    assert fit.significance == pytest.approx(np.sqrt(2 * (n * np.log(n / b) - n + b)), rel=1e-6)
+    if fit.mu != pytest.approx(60):
+        assert fit.notes == ("mu is at a bound", "without its bounds mu is 60, as the limits take it")
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_limits_scale_with_the_signal(scale):
+    fit = fit_workspace(counting([scale], [40.0], [50], (0, 10)))
+    assert fit.limit_observed * scale == pytest.approx(one_bin_limit(1.0, 40.0, 50), rel=1e-4)
+
+
+def test_data_that_only_the_signal_can_give_have_a_limit_and_an_infinite_significance():
+    fit = fit_workspace(counting([2.0], [0.0], [3], (0, 10)))
+    assert (fit.mu, fit.significance) == pytest.approx((1.5, np.inf))
+    assert fit.limit_observed == pytest.approx(one_bin_limit(2.0, 0.0, 3), rel=1e-5)
+
+
+def test_a_one_sided_source_does_not_stay_on_the_maximum_at_zero():
+    workspace = counting([10, 0], [100, 100], [110, 150], shapes={"model": ([100, 120], [100, 120])})
+    alphas = np.linspace(1, 3, 20001)
+    best = alphas[np.argmin(100 + 20 * alphas - 150 * np.log(100 + 20 * alphas) + alphas**2 / 2)]
+    assert abs(fit_workspace(workspace).values["model"]) == pytest.approx(best, abs=1e-3)
+
+
+def with_a_negative_sample():
+    templates = {
+        "s": Template([9, 4], free=["mu"]),
+        "b": Template([40, 70], [4, 5]),
+        "fakes": Template([-6, 2], [2, 1]),
+    }
+    return write_workspace({"c": templates}, {"c": [45, 71]})
+
+
+def with_a_negative_variation():
+    small = Template([3, 1], shapes={"h": ([-9, -5], [15, 7])})
+    templates = {"s": Template([10, 5], free=["mu"]), "b": Template([45, 50]), "small": small}
+    return write_workspace({"c": templates}, {"c": [40, 44]})
+
+
+def with_one_staterror_in_two_channels():
+    top = {"z": Template([30, 50], [6, 2]), "a": Template([80], [5])}
+    channels = {name: {"s": Template(0.2 * np.array(b.counts), free=["mu"]), "b": b} for name, b in top.items()}
+    workspace = write_workspace(channels, {"z": [41, 55], "a": [90]})
+    for channel in workspace["channels"]:
+        channel["samples"][1]["modifiers"][0]["name"] = "statistics"
+    return workspace
+
+
+def with_a_deficit():
+    return counting([10, 5], [45, 70], [33, 60], bounds=None, normalisations={"n": (0.9, 1.1)})
+
+
+def with_a_weak_signal():
+    return counting([0.2, 0.1], [45, 70], [60, 77], bounds=None, normalisations={"n": (0.9, 1.1)})
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        with_a_negative_sample,
+        with_a_negative_variation,
+        with_one_staterror_in_two_channels,
+        with_a_deficit,
+        with_a_weak_signal,
+    ],
+)
+def test_a_written_workspace_gives_our_results_in_pyhf(make):
+    workspace = make()
+    fit, (model, data) = fit_workspace(workspace), in_pyhf(workspace)
+    best = pyhf.infer.mle.fit(data, model, tolerance=1e-10)
+    assert fit.values == pytest.approx(dict(zip(model.config.par_names, best, strict=True)), rel=1e-3, abs=1e-3)
+    assert pyhf.infer.hypotest(fit.limit_observed, data, model) == pytest.approx(0.05, rel=0.01)
+    widest = pyhf.infer.hypotest(fit.limit_expected[-1], data, model, return_expected_set=True)[1][-1]
+    assert widest == pytest.approx(0.05, rel=0.01)
+    assert pyhf.infer.hypotest(0.0, data, model, test_stat="q0") == pytest.approx(norm.sf(fit.significance), abs=2e-3)
+
+
+def test_a_written_workspace_starts_pyhf_in_the_lower_of_two_minima():
+    """Both variations raise the second bin. The slope at zero leads up, but only the way down lowers the third."""
+    shapes = {"jes": ([100, 115, 95], [100, 130, 110])}
+    workspace = counting([10, 0, 0], [100, 100, 100], [110, 140, 84], bounds=None, shapes=shapes)
+    fit, (model, data) = fit_workspace(workspace), in_pyhf(workspace)
+    assert fit.values["jes"] < -1
+    assert pyhf.infer.mle.fit(data, model, return_fitted_val=True)[1] == pytest.approx(fit.twice_nll, abs=1e-4)
+    from_zero = pyhf.infer.mle.fit(data, model, [0.0, 1.0], return_fitted_val=True)[1]
+    assert from_zero > fit.twice_nll + 1
+
+
+def test_the_errors_beside_a_parameter_at_its_bound_are_minuits():
+    workspace = with_a_deficit()
+    fit, (model, data) = fit_workspace(workspace), in_pyhf(workspace)
+    minuit = pyhf.optimize.minuit_optimizer(tolerance=1e-4, strategy=2)
+    start, bounds = model.config.suggested_init(), model.config.suggested_bounds()
+    found = minuit.minimize(pyhf.infer.mle.twice_nll, data, model, start, bounds, return_uncertainties=True)
+    assert fit.mu == 0
+    assert fit.pulls["n"] == pytest.approx(found[model.config.par_names.index("n")], rel=0.01)
+
+
+def test_a_workspace_is_a_dict_a_pyhf_workspace_its_text_or_its_file(tmp_path, monkeypatch):
+    workspace = counting([10.0], [100.0], [120.0])
+    (tmp_path / "w.json").write_text(json.dumps(workspace), encoding="utf-8-sig")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for given_as in (pyhf.Workspace(workspace), json.dumps(workspace), tmp_path / "w.json", "~/w.json"):
+        assert fit_workspace(given_as).mu == pytest.approx(2.0)
+
+
+def test_bad_arguments_and_a_fixed_mu_are_refused():
+    workspace = counting([10.0], [100.0], [120.0])
+    fit = fit_workspace(workspace)
+    fixed = fit_workspace(with_settings({"name": "mu", "fixed": True}))
+    assert fixed.interval() == (1, 1)
+    for call, cause in (
+        (lambda: fit_workspace(workspace, 0), "by its name, such as 'mu'"),
+        (lambda: fit.cls(-1), "0 or more"),
+        (lambda: fit.cls_expected([1, 2]), "one finite number"),
+        (lambda: fit.interval(2), "unknown parameter"),
+        (lambda: fit.interval(sigmas=-1), "sigmas must"),
+        (lambda: fixed.limit_observed, "fixes 'mu'"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            call()
+
+
+def with_settings(*settings):
+    return counting() | {"measurements": [{"name": "m", "config": {"poi": "mu", "parameters": list(settings)}}]}
+
+
+def with_a_repeat(*path):
+    workspace = entries = counting(normalisations={"n": (0.9, 1.1)})
+    for key in path:
+        entries = entries[key]
+    entries.append(entries[-1])
+    return workspace
 
 
 @pytest.mark.parametrize(
     ("workspace", "cause"),
     [
         ({}, "channels"),
-        ("workspace.json", "not a pyhf workspace"),
+        ("missing.json", "cannot read the workspace 'missing.json'"),
+        ('{"channels": [', "not JSON"),
+        ([counting()], "not a list"),
+        (None, "not a NoneType"),
+        (with_a_repeat("channels"), "2 channels named 'c'"),
+        (with_a_repeat("observations"), "2 observations named 'c'"),
+        (with_a_repeat("channels", 0, "samples"), "2 samples in 'c' named 'b'"),
+        (with_a_repeat("channels", 0, "samples", 1, "modifiers"), "2 normsys modifiers on 'b' in 'c' named 'n'"),
+        (with_settings({"name": "mu"}, {"name": "mu"}), "2 parameter settings named 'mu'"),
+        (with_settings({"name": "mu", "sigmas": [0.1]}), "no constraint that takes sigmas"),
+        (with_settings({"name": "mu", "bounds": [[2, 5]]}), "starts outside its bounds"),
         (counting(background=[1.0, 2.0]), "'b' has 2 bins"),
         (counting(background=[np.nan]), "finite"),
         (counting(seen=[-1.0]), "observations"),
         (counting(normalisations={"n": (0.0, 2.0)}), "greater than 0"),
         (counting(normalisations={"mu": (0.9, 1.1)}), "'mu' cannot share"),
         (counting() | {"observations": []}, "no observation"),
-        (write_workspace({"c": {"s": Template([1.0], free=["mu"])}}, {"c": [1]}, poi="m"), "nearest is 'mu'"),
+        (write_workspace({"c": {"s": Template([1.0], free=["mu"])}}, {"c": [1]}, "m", (0, 5)), "nearest is 'mu'"),
     ],
 )
 def test_bad_workspaces_are_refused(workspace, cause):

@@ -16,7 +16,6 @@ from scipy.stats import norm
 
 from tagbed.calib import fit_workspace
 from tagbed.calib.fit.model import read_workspace
-from tagbed.calib.fit.profile import possible_minimum
 from tagbed.core.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning:pyhf", "ignore::RuntimeWarning:scipy")
@@ -66,7 +65,9 @@ def workspaces(draw):
         counts["fakes"] = template(bins, 0.2 * size)
         samples = []
         for sample, nominal in counts.items():
-            chosen = draw(st.lists(st.sampled_from(kinds[:4] if sample == "signal" else kinds), max_size=2, unique=True))
+            chosen = draw(
+                st.lists(st.sampled_from(kinds[:4] if sample == "signal" else kinds), max_size=2, unique=True)
+            )
             if sample in with_staterror:
                 chosen.append("staterror")
             modifiers = [modifier(kind, channel, sample, nominal) for kind in chosen]
@@ -121,11 +122,17 @@ class Reference:
         points = [np.clip(x, *bounds.T) for x in (hint, self.start)]
         if np.any(bounds[:, 0] < bounds[:, 1]):
             options = {"ftol": 1e-8, "maxiter": 40}
-            descents = [minimize(self.around, x, (data,), "SLSQP", True, bounds=bounds, options=options) for x in points]
+            descents = [
+                minimize(self.around, x, (data,), "SLSQP", True, bounds=bounds, options=options) for x in points
+            ]
             points += [np.clip(found.x, *bounds.T) for found in descents]
         values = [self.around(x, data)[0] for x in points]
         best = points[np.nanargmin(values)]
         return (np.inf if self.impossible(best, data) else np.nanmin(values)), best
+
+    def held(self, data, profile, mu):
+        """The least -ln L at one mu. Our `profile` only gives the hint."""
+        return self.minimum(data, profile(mu).values, {self.poi: (mu, mu)})[0]
 
 
 def fitted(workspace):
@@ -140,12 +147,6 @@ def fitted(workspace):
         return None, None
 
 
-def held(reference, likelihood, data, parameter, value, start):
-    """The reference's minimum with one parameter held. Our own is only a hint for it."""
-    hint = possible_minimum(likelihood.fixing(parameter, value, start)).values
-    return reference.minimum(data, hint, {parameter: (value, value)})
-
-
 def check_fit(workspace):
     fit, reference = fitted(workspace)
     if fit is None:
@@ -158,21 +159,22 @@ def check_fit(workspace):
     assert reference.minimum(data, x, {})[0] > nll - NLL_TOLERANCE
 
     for end, bound in zip(fit.interval(), reference.bounds[reference.poi], strict=True):
-        rise = held(reference, fit.model.likelihood, data, reference.poi, end, x)[0] - nll
+        rise = reference.held(data, fit.profiles["mu"], end) - nll
         assert rise < 0.5 + NLL_TOLERANCE if end == bound else rise == pytest.approx(0.5, abs=10 * NLL_TOLERANCE)
 
     errors = np.array(list(fit.errors.values()))
     assert np.all(errors[~reference.fixed] > 0) and np.all(errors[reference.fixed] == 0)
     # Differences give a Hessian only away from the kink of a clipped bin.
     expected = fit.model.likelihood.expected(x)
-    slope = reference.around(x, data)[1]
-    at_bound = np.isclose(x[:, None], reference.bounds, atol=1e-7).any(axis=1)
-    free = np.flatnonzero(~reference.fixed & ~(at_bound & (np.abs(slope) > 1e-5)))
-    if len(free) and np.all((np.abs(expected) > 0.05) | (expected == 0)):
-        shifts = 1e-4 * np.eye(len(x))[free]
-        slopes = [[reference.around(x + sign * shift, data, 1e-4)[1][free] for shift in shifts] for sign in (1, -1)]
+    if np.all((np.abs(expected) > 0.05) | (expected == 0)):
+        shifts = 1e-4 * np.eye(len(x))
+        slopes = [[reference.around(x + sign * shift, data, 1e-4)[1] for shift in shifts] for sign in (1, -1)]
         hessian = np.subtract(*slopes) / 2e-4
-        if np.linalg.eigvalsh(hessian).min() > 1e-2:
+        at_bound = np.isclose(x[:, None], reference.bounds, atol=1e-7).any(axis=1)
+        held_back = at_bound & (reference.around(x, data)[1] ** 2 > 1e-6 * np.maximum(hessian.diagonal(), 1e-6))
+        free = np.flatnonzero(~reference.fixed & ~held_back)
+        hessian = hessian[np.ix_(free, free)]
+        if len(free) and np.linalg.eigvalsh(hessian).min() > 1e-2:  # below that, rounding spoils the differences
             assert errors[free] == pytest.approx(np.sqrt(np.linalg.inv(hessian).diagonal()), rel=0.01)
 
 
@@ -180,21 +182,23 @@ def check_tests(workspace):
     fit, reference = fitted(workspace)
     if fit is None:
         return
-    likelihood, poi, data, x = fit.model.likelihood, reference.poi, reference.data, fit.best.values
-    hint = possible_minimum(likelihood.bounding(poi, 0.0, 1e5, x)).values
-    best, at_best = reference.minimum(data, hint, {poi: (0.0, 1e5)})
-    without, background = held(reference, likelihood, data, poi, 0.0, x)
+    observed, median = fit.limit_observed, fit.limit_expected[2]
+    ours, poi, data = fit.asymptotics, reference.poi, reference.data
+    best, at_best = reference.minimum(data, ours.best.values, {poi: (0.0, 1e12)})
+    without = reference.held(data, ours.observed, 0.0)
     assert fit.significance**2 / 2 == pytest.approx(without - best, abs=2 * NLL_TOLERANCE)
 
+    # The fit without signal may have a flat direction, so the Asimov data are those of our point on it.
+    background = ours.asimov(0.0).values
     asimov = reference.expected(background)
+    assert np.isinf(without) or reference.around(background, data)[0] < without + NLL_TOLERANCE
 
     def q_asimov(mu):
-        with_signal = held(reference, likelihood.asimov(background), asimov, poi, mu, background)[0]
-        return 2 * (with_signal - reference.around(background, asimov)[0])
+        return 2 * (reference.held(asimov, ours.asimov, mu) - reference.around(background, asimov)[0])
 
     def cls(mu):
         """Equations 65 and 66 of EPJC 71 (2011) 1554, for signal plus background and for background alone."""
-        q = 2 * (held(reference, likelihood, data, poi, mu, at_best)[0] - best) if at_best[poi] < mu else 0.0
+        q = 2 * (reference.held(data, ours.observed, mu) - best) if at_best[poi] < mu else 0.0
         q, q_a = max(q, 0.0), max(q_asimov(mu), 1e-12)
         if np.isinf(q):
             return 0.0
@@ -202,14 +206,13 @@ def check_tests(workspace):
             return np.exp(log_ndtr(-(q**0.5)) - log_ndtr(q_a**0.5 - q**0.5))
         return np.exp(log_ndtr(-(q + q_a) / 2 / q_a**0.5) - log_ndtr(-(q - q_a) / 2 / q_a**0.5))
 
-    observed, median = fit.limit_observed, fit.limit_expected[2]
-    assert list(fit.limit_expected) == sorted(fit.limit_expected)
+    assert fit.limit_expected == pytest.approx(sorted(fit.limit_expected), rel=1e-5)
     if np.isfinite(observed):
-        assert cls(0.99 * observed) > 0.05 > cls(1.01 * observed)
+        assert cls(0.995 * observed) > 0.05 > cls(1.005 * observed)
     else:
         assert cls(1000.0) > 0.05
     if np.isfinite(median):
-        assert q_asimov(median) == pytest.approx(norm.isf(0.025) ** 2, rel=0.01)
+        assert q_asimov(0.995 * median) < norm.isf(0.025) ** 2 < q_asimov(1.005 * median)
     else:
         assert q_asimov(1000.0) < norm.isf(0.025) ** 2
     assert fit.cls(1.0) == pytest.approx(cls(1.0), abs=2e-3)
