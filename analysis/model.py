@@ -47,8 +47,8 @@ def _merged(counts: Array, variances: Array) -> list[int]:
 
 def _background(filled: Mapping[str, Filled]) -> tuple[Array, Array]:
     """Its counts, and their variances from the number of simulated events."""
-    parts = [own for name, own in filled.items() if name != SIGNAL]
-    return np.sum([own.counts for own in parts], axis=0), np.sum([own.errors**2 for own in parts], axis=0)
+    parts = [part for name, part in filled.items() if name != SIGNAL]
+    return np.sum([part.counts for part in parts], axis=0), np.sum([part.errors**2 for part in parts], axis=0)
 
 
 def workspace(
@@ -64,7 +64,7 @@ def workspace(
     """Without `observed`, the data are the expected background. Without `with_weights`, P_s/b has a single bin.
 
     Bins are merged as the backgrounds of `binned_like` ask, by default those of `filled`. With `for_pyhf`, mu is
-    bounded at 0, as pyhf needs it for the same limits.
+    bounded at 0 and the starts are set, as pyhf needs them for the same limits.
     """
     background = _background(filled)[0]
     floor = np.maximum(_LEAST_BACKGROUND - background.sum(axis=-1, keepdims=True), 0.0) * (np.arange(SHAPE[2]) == 0)

@@ -19,6 +19,7 @@ from tagbed.core.tables import Array
 
 ALPHA = 0.05
 BANDS = np.arange(-2.0, 3.0)  # the expected results, in standard deviations of the background-only outcome
+_FAR = 1e4  # in first steps: only a tiny signal has its limit further out
 _REACH = 1e9  # in first steps: a limit that lies further out counts as infinite
 _WIDENINGS = 10.0 ** np.arange(1, 10)  # factors on the upper bound, tried until the best fit lies below it
 
@@ -73,8 +74,14 @@ class Asymptotics:
         return np.asarray(ndtr(BANDS - self._sensitivity(mu)) / ndtr(BANDS))
 
     def _limit(self, rising: Callable[[float], float], profiles: Sequence[Profile], start: float) -> float:
-        end = start + _REACH * self._step
-        found = crossing(rising, profiles, start, self._step, end)
+        far, end = start + _FAR * self._step, start + _REACH * self._step
+        found = crossing(rising, profiles, start, self._step, far)
+        if found < far:
+            return found
+        try:
+            found = crossing(rising, profiles, far, far, end)
+        except FitError:  # nuisance parameters have cancelled the signal thus far, and now rounding defeats the fit
+            return np.inf
         return np.inf if found == end else found
 
     def limit_observed(self) -> float:

@@ -99,19 +99,28 @@ def migrad(likelihood: Likelihood, start: Array) -> Minimum:
     return Minimum(values, likelihood.nll(values), minuit.valid)
 
 
-def _through_roundings(likelihood: Likelihood) -> Minimum:
-    """A minimum on a kink, as the limit of those of smooth likelihoods."""
-    x, converged = likelihood.parameters["start"], False
-    for rounding in _ROUNDINGS:
-        x, _, converged = newton(replace(likelihood.starting(x), rounding=rounding))
-    return Minimum(x, likelihood.nll(x), converged)
+def _through_roundings(likelihood: Likelihood, stalled: Minimum) -> Minimum:
+    """A minimum on a kink, as the limit of those of smooth likelihoods.
+
+    A wide rounding can lead into a higher valley than that in which Newton's method stalled. A narrower one follows.
+    """
+    found = stalled
+    for roundings in (_ROUNDINGS, _ROUNDINGS[2:], _ROUNDINGS[4:]):
+        x, converged = stalled.values, False
+        for rounding in roundings:
+            x, _, converged = newton(replace(likelihood.starting(x), rounding=rounding))
+        if converged or not found.converged:
+            found = Minimum(x, likelihood.nll(x), converged)
+        if found.converged and found.nll < stalled.nll + _CLOSE:
+            break
+    return found
 
 
 def minimise(likelihood: Likelihood) -> Minimum:
     """The minimum next to the start, quickly enough for pseudo-experiments and scans."""
     found = newton(likelihood)
     if not found.converged and likelihood.clipped:
-        found = _through_roundings(likelihood.starting(found.values))
+        found = _through_roundings(likelihood, found)
     return found if found.converged else migrad(likelihood, found.values)
 
 
