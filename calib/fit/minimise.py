@@ -1,5 +1,7 @@
 """Minimising a likelihood: Newton's method on the analytic Hessian, and MIGRAD where that is not enough."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,8 @@ from tagbed.core.tables import Array
 _CLOSE = 1e-7  # the estimated distance to the minimum of -ln L from which one more step is the last
 _STEPS, _HALVINGS = 100, 30
 _FLAT = 1e-9  # the least curvature, relative to the diagonal's, that a step divides by
+_SMALL_STEP = 1e-2  # a last step that is longer than this runs along a flat direction, where the parabola may not hold
+_ROUNDINGS = 10.0 ** -np.arange(1, 9)  # events; the widths to which a clipped expectation's kink is narrowed in turn
 
 
 class Minimum(NamedTuple):
@@ -30,6 +34,18 @@ def _step(gradient: Array, hessian: Array) -> Array:
     return np.asarray(-axes @ (gradient / scale @ axes / np.maximum(np.abs(curvatures), _FLAT)) / scale)
 
 
+def _trials(x: Array, step: Array, lower: Array, upper: Array) -> Iterator[Array]:
+    """Ever shorter steps, cut off at the bounds. One of them ends on the first bound in the way."""
+    yield np.clip(x + step, lower, upper)
+    room = np.where(step > 0, upper, lower) - x
+    blocked = (room != 0) & (np.abs(room) < np.abs(step))
+    # Slightly more, so that rounding cannot leave the parameter short of its bound.
+    to_bound = np.min(room[blocked] / step[blocked], initial=1.0) * (1 + 1e-9)
+    halves = 0.5 ** np.arange(_HALVINGS)
+    for fraction in (*halves[1:][halves[1:] > to_bound], *(to_bound * halves[0 if blocked.any() else 1 :])):
+        yield np.clip(x + fraction * step, lower, upper)
+
+
 def newton(likelihood: Likelihood) -> Minimum:
     """Descend from the parameters' start, holding those that the gradient presses against a bound."""
     rows = likelihood.parameters
@@ -46,13 +62,15 @@ def newton(likelihood: Likelihood) -> Minimum:
         step = np.where(straight, np.where(gradient > 0, lower, upper) - x, step)
         distance = -gradient @ step / 2
         if distance < _CLOSE:
-            return Minimum(np.clip(x + step, lower, upper), float(nll - distance), True)
-        for _ in range(_HALVINGS):
-            trial = np.clip(x + step, lower, upper)
+            last = np.clip(x + step, lower, upper)
+            if np.abs(step).max() < _SMALL_STEP and not likelihood.clipped:
+                return Minimum(last, float(nll - distance), True)
+            there = likelihood.nll(last)
+            return Minimum(last, there, True) if there < nll + _CLOSE else Minimum(x, nll, True)
+        for trial in _trials(x, step, lower, upper):
             found = likelihood.derivatives(trial)
             if found[0] < nll:
                 break
-            step /= 2
         else:
             break
         x, (nll, gradient, hessian) = trial, found
@@ -81,9 +99,28 @@ def migrad(likelihood: Likelihood, start: Array) -> Minimum:
     return Minimum(values, likelihood.nll(values), minuit.valid)
 
 
+def _through_roundings(likelihood: Likelihood, stalled: Minimum) -> Minimum:
+    """A minimum on a kink, as the limit of those of smooth likelihoods.
+
+    A wide rounding can lead into a higher valley than that in which Newton's method stalled. A narrower one follows.
+    """
+    found = stalled
+    for roundings in (_ROUNDINGS, _ROUNDINGS[2:], _ROUNDINGS[4:]):
+        x, converged = stalled.values, False
+        for rounding in roundings:
+            x, _, converged = newton(replace(likelihood.starting(x), rounding=rounding))
+        if converged or not found.converged:
+            found = Minimum(x, likelihood.nll(x), converged)
+        if found.converged and found.nll < stalled.nll + _CLOSE:
+            break
+    return found
+
+
 def minimise(likelihood: Likelihood) -> Minimum:
-    """The minimum, quickly enough for pseudo-experiments and scans."""
+    """The minimum next to the start, quickly enough for pseudo-experiments and scans."""
     found = newton(likelihood)
+    if not found.converged and likelihood.clipped:
+        found = _through_roundings(likelihood, found)
     return found if found.converged else migrad(likelihood, found.values)
 
 
