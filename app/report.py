@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -36,8 +37,10 @@ def render(
         lstrip_blocks=True,
     )
     environment.filters |= {"number": _number, "flatten": flatten}
+    rows = iter(results["measurements"])  # method by method; a method may be there twice, so its name does not tell
     return environment.get_template("report.html").render(
         results,
+        method_rows=[(method, list(islice(rows, len(method["covariances"]["stat"])))) for method in results["methods"]],
         description=description,
         verdicts=verdicts,
         plots=[(plot, b64encode(image).decode()) for plot, image in plots],

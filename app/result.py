@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -14,11 +15,13 @@ from matplotlib.figure import Figure
 import tagbed
 from tagbed.calib import export
 from tagbed.calib.judge import Closure
+from tagbed.calib.measurement import Measurement
 from tagbed.core.errors import InputError
-from tagbed.formats.output import check_output, whole_file, whole_folder
-from tagbed.formats.scale_factors import Correction, legacy_csv, write_scale_factors
+from tagbed.formats.output import check_output
+from tagbed.formats.scale_factors import Correction, correctionlib_json, legacy_csv
 from tagbed.plots import Plot, file_name
 from tagbed.report import render
+from tagbed.result_folder import REPORT, RESULTS, SCALE_FACTORS, checksums, csv_name, origin, write_folder
 
 FORMAT = 1
 
@@ -60,7 +63,7 @@ class Sheet:
 
 @dataclass(frozen=True)
 class Result:
-    """A scenario gives the first eight; `tagbed.run` adds the rest."""
+    """`tagbed.run` adds the scenario, description, seed and settings to what a scenario gives."""
 
     closures: Sequence[Closure] = ()
     checks: Sequence[Check] = ()
@@ -74,6 +77,8 @@ class Result:
     description: str = ""
     seed: int | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
+    nominal: str | Sequence[str] = ()  # the methods to deliver as TAGGER_comb or _incl, where a flavour has several
+    inputs: Sequence[str | PathLike[str]] = ()  # files that were read, beside those that the settings name
 
     def __post_init__(self) -> None:
         names = [plot.name.lower() for plot in self.plots]
@@ -83,17 +88,24 @@ class Result:
             name for name in self.documents if name != file_name(name) or name in ("results", "scale_factors")
         ]:
             raise InputError(f"a document cannot be named {unfit[0]!r}")
+        export.nominal_methods(*self._delivered)
+
+    @property
+    def _delivered(self) -> tuple[list[Measurement], Sequence[str], Sequence[Correction]]:
+        """What goes into the files of scale factors: the results, the names of the nominal ones, and the rest."""
+        nominal = [self.nominal] if isinstance(self.nominal, str) else self.nominal
+        return [closure.measurement for closure in self.closures], nominal, self.corrections
 
     @classmethod
     def of(cls, findings: Iterable[Closure | Check | Plot | Sheet | tuple[str, float]]) -> Self:
         """From closures, checks, plots, sheets and named figures in any order."""
         found = list(findings)
         return cls(
-            closures=[own for own in found if isinstance(own, Closure)],
-            checks=[own for own in found if isinstance(own, Check)],
-            figures=dict(own for own in found if isinstance(own, tuple)),
-            plots=[own for own in found if isinstance(own, Plot)],
-            sheets=[own for own in found if isinstance(own, Sheet)],
+            closures=[item for item in found if isinstance(item, Closure)],
+            checks=[item for item in found if isinstance(item, Check)],
+            figures=dict(item for item in found if isinstance(item, tuple)),
+            plots=[item for item in found if isinstance(item, Plot)],
+            sheets=[item for item in found if isinstance(item, Sheet)],
         )
 
     def __repr__(self) -> str:
@@ -121,7 +133,8 @@ class Result:
 
     def verdicts(self) -> list[tuple[str, str]]:
         """For the headline, for each method, and for the checks: "good", "fair" or "bad", and a sentence."""
-        verdicts = [("fair", self.headline)] * bool(self.headline) + [_verdict(closure) for closure in self.closures]
+        verdicts = [("fair", self.headline)] if self.headline else []
+        verdicts += [_verdict(closure) for closure in self.closures]
         if failed := sum(not check.ok for check in self.checks):
             verdicts.append(("bad", f"{failed} of {len(self.checks)} checks fail."))
         elif self.checks:
@@ -156,7 +169,7 @@ class Result:
         return figures[name or next(iter(figures))]
 
     def to_dict(self) -> dict[str, Any]:
-        """The contents of results.json."""
+        """The contents of results.json, but for the list of files that `save` adds."""
         contents = {
             "format": FORMAT,
             "scenario": self.scenario,
@@ -165,6 +178,7 @@ class Result:
             "settings": self.settings,
             "measurements": self.measurements,
             "methods": [export.joint_record(closure) for closure in self.closures],
+            "scale_factors": export.delivery_records(*self._delivered),
             "figures": self.figures,
             "checks": [{**asdict(check), "ok": check.ok} for check in self.checks],
             "sheets": [asdict(sheet) for sheet in self.sheets],
@@ -172,35 +186,52 @@ class Result:
         return {key: _plain(value) for key, value in contents.items()}
 
     def save(self, out: str | PathLike[str], force: bool = False) -> Path:
-        """Write results.json, the scale factors, the plots and report.html, whose path is returned."""
+        """Write results.json, the scale factors, the plots and report.html, whose path is returned.
+
+        Parameters
+        ----------
+        out
+            The folder.
+        force
+            Write into a folder that is not empty. The files of an earlier run are removed, and any other file stays
+            unless this result writes one of its name. A file that the run read is never removed or replaced.
+        """
         folder = Path(out)
         check_output(folder, force)
-        contents, images = self.to_dict(), {plot.name: plot.png() for plot in self.plots}
-        page = render(contents, self.description, self.verdicts(), [(own, images[own.name]) for own in self.plots])
-        files = {f"{name}.png": image for name, image in images.items()}
-        files |= {f"{name}.json": json.dumps(_plain(own)).encode() for name, own in self.documents.items()}
-        corrections = [*export.corrections([closure.measurement for closure in self.closures]), *self.corrections]
-        for tagger in {correction.tagger for correction in corrections}:
-            if text := legacy_csv(tagger, corrections):
-                files[f"scale_factors_{file_name(tagger)}.csv"] = text.encode()
-        last = {"results.json": json.dumps(contents, indent=1).encode(), "report.html": page.encode()}
-        with whole_folder(folder):
-            for earlier in (*map(folder.joinpath, (*last, "scale_factors.json")), *folder.glob("scale_factors_*.csv")):
-                earlier.unlink(missing_ok=True)  # it would pass for this run's
-            if corrections:
-                origin = f"Measured by tagbed {tagbed.__version__}: {self.scenario}" + f", seed {self.seed}" * (
-                    self.seed is not None
-                )
-                write_scale_factors(folder / "scale_factors.json", corrections, origin)
-            for name, content in (files | last).items():
-                with whole_file(folder / name) as temporary:
-                    temporary.write_bytes(content)
-        return folder / "report.html"
+        contents = self.to_dict()
+        files = _scale_factor_files(export.corrections(*self._delivered), origin(contents))
+        images = [(plot, plot.png()) for plot in self.plots]
+        files |= {f"{plot.name}.png": image for plot, image in images}
+        files |= {f"{name}.json": json.dumps(_plain(document)).encode() for name, document in self.documents.items()}
+        files[RESULTS] = json.dumps(contents | {"files": checksums(files)}, indent=1).encode()
+        files[REPORT] = render(contents, self.description, self.verdicts(), images).encode()
+        write_folder(folder, files, [*map(Path, self.inputs), *_files_named_in(contents["settings"])])
+        return folder / REPORT
+
+
+def _scale_factor_files(corrections: Sequence[Correction], description: str) -> dict[str, bytes]:
+    files = {SCALE_FACTORS: correctionlib_json(corrections, description).encode()} if corrections else {}
+    for tagger in dict.fromkeys(correction.tagger for correction in corrections):
+        if text := legacy_csv(tagger, corrections):
+            if csv_name(tagger).lower() in map(str.lower, files):
+                raise InputError(f"two taggers would share the file {csv_name(tagger)}: rename {tagger!r}")
+            files[csv_name(tagger)] = text.encode()
+    return files
+
+
+def _files_named_in(setting: Any) -> Iterator[Path]:
+    """The existing files among the keys and values of settings in JSON's types, such as a card or samples."""
+    if isinstance(setting, dict | list):
+        for inner in [*setting, *setting.values()] if isinstance(setting, dict) else setting:
+            yield from _files_named_in(inner)
+    elif isinstance(setting, str) and os.path.isfile(setting):  # noqa: PTH113 - Path.is_file raises for a long text
+        yield Path(setting)
 
 
 def _verdict(closure: Closure) -> tuple[str, str]:
     subject = f"{closure.measurement.method} with {closure.measurement.tagger}"
-    subject += f" for {closure.measurement.flavour} jets" * (closure.measurement.flavour != "b")
+    if closure.measurement.flavour != "b":
+        subject += f" for {closure.measurement.flavour} jets"
     if not closure.measurement.ok[:, -1].any():
         reason = closure.measurement.status[0, -1].replace("failed", "the estimate failed").replace("_", " ")
         return "bad", f"{subject} has no result: {reason}."

@@ -6,6 +6,7 @@ uncorrelated while the weights are chosen, which would else extrapolate along it
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -144,7 +145,8 @@ def _blue_weights(parts: Sequence[Measurement], axis: Axis, correlations: Correl
 def blue(parts: Sequence[Measurement], name: str, correlations: Correlations | None = None) -> Measurement:
     """The combination of several methods' measurements."""
     axis = _check(parts, correlations or {})
-    return weighted_sum(parts, _blue_weights(parts, axis, correlations or {}), name, axis, correlations)
+    combined = weighted_sum(parts, _blue_weights(parts, axis, correlations or {}), name, axis, correlations)
+    return replace(combined, combines=tuple(method for part in parts for method in (*part.combines, part.method)))
 
 
 def combine(closures: Sequence[Closure], name: str, correlations: Correlations | None = None) -> Closure:

@@ -43,6 +43,7 @@ class Measurement:
     shifts: dict[str, Array]  # for one standard deviation up of each other source
     absent: tuple[str, ...]  # sources that the simulation cannot represent
     noisy: tuple[str, ...] = ()  # sources that come from other events, so that their shifts hold statistical noise
+    combines: tuple[str, ...] = ()  # for a combination, the methods in it, and those in them
 
     @property
     def ok(self) -> Array:

@@ -1,18 +1,21 @@
 """Scale factors as correctionlib JSON and as legacy CSV, with the names and input order of CMS's b-tagging files."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from correctionlib import schemav2 as schema
 
+from tagbed.core.errors import InputError
 from tagbed.core.tables import Array
 from tagbed.formats.output import whole_file
 
 MAX_ABS_ETA = 2.5
+MIN_WEIGHT = 0.01  # the least factor or weight of a jet: far below any real one, while 0 would delete its event
 
 _INPUTS = {
     "systematic": ("string", "central, up, down, up_SOURCE or down_SOURCE"),
@@ -26,8 +29,12 @@ _INPUTS = {
 _CSV_HEADER = (
     "OperatingPoint, measurementType, sysType, jetFlavor, etaMin, etaMax, ptMin, ptMax, discrMin, discrMax, formula"
 )
-_CSV_POINTS, _CSV_RESHAPING, _CSV_FLAVOURS = {"L": 0, "M": 1, "T": 2}, 3, {5: 0, 4: 1, 0: 2}
+_CSV_POINTS = {"l": 0, "loose": 0, "m": 1, "medium": 1, "t": 2, "tight": 2}
+_CSV_RESHAPING = 3  # the highest number that BTagCalibration accepts
+CSV_FLAVOURS = {5: 0, 4: 1, 0: 2}
 _CSV_PT_RANGE = (0.0, 10_000.0)
+_LOWEST_SCORE = -15.0  # as in CMS's files, whose reader gives 0 outside the range
+_SCORE_MARGIN = 100.0  # above the highest score that is known
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,11 @@ class Factors:
     value: Array
     statistical: Array
     sources: Mapping[str, Array]  # signed, and correlated between bins
+    copy_of: str = ""  # for a nominal result under its common name, the name of the method that gave it
+
+    @property
+    def measured_points(self) -> list[str]:
+        return [name for name, row in zip(self.working_points, self.value, strict=True) if np.isfinite(row).any()]
 
     def variations(self, sources: Iterable[str]) -> dict[str, dict[str, Array]]:
         """By systematic and measured working point, the factors with one more bin at each end.
@@ -64,7 +76,7 @@ class Factors:
                 nearest = measured[np.abs(bins[:, None] - measured).argmin(axis=1)]
                 for systematic, shift in _up_and_down(ups).items():
                     moved = self.value[point, nearest] + shift[point, nearest] * np.where(nearest == bins, 1.0, 2.0)
-                    varied.setdefault(systematic, {})[name] = np.maximum(moved, 0.0)
+                    varied.setdefault(systematic, {})[name] = np.maximum(moved, MIN_WEIGHT)
         return varied
 
 
@@ -78,16 +90,19 @@ class Shapes:
     pt_edges: tuple[float, ...]
     value: Array
     sources: Mapping[str, Array]
+    shares: Array  # of a flavour's simulated jets in a pT bin, whose number every variation keeps
+    score_range: tuple[float, float]  # of those jets, the untaggable ones included
 
     @property
     def score_edges(self) -> list[float]:
         """For bins that are closed below."""
         inner = np.nextafter(np.array(self.cuts, np.float32), np.float32(np.inf)).tolist()
-        return [inner[0] - 1.0, *inner, inner[-1] + 100.0]
+        low, high = _score_limits([*inner, *self.score_range])
+        return [low, *inner, high]
 
     def variations(self) -> dict[str, Array]:
         shifts = _up_and_down({f"_{name}": shift for name, shift in self.sources.items()})
-        return {systematic: np.maximum(self.value + shift, 0.0) for systematic, shift in shifts.items()}
+        return {systematic: keeping_yield(self.value + shift, self.shares) for systematic, shift in shifts.items()}
 
 
 @dataclass(frozen=True)
@@ -118,6 +133,24 @@ class ScoreMap:
 Correction = Factors | Shapes | Map | ScoreMap
 
 
+def nominal_names(flavour: int) -> tuple[str, ...]:
+    """The names under which CMS delivers a flavour's nominal result; "light" is that of Run 3."""
+    return ("comb",) if flavour else ("incl", "light")
+
+
+def keeping_yield(factors: Array, shares: Array) -> Array:
+    """Factors [flavour, score interval, pT bin] of at least `MIN_WEIGHT`, scaled so that sum(shares x factors) = 1."""
+    spare = np.maximum(factors - MIN_WEIGHT, 0.0)
+    mean = np.sum(shares * spare, axis=1, keepdims=True)
+    return np.asarray(MIN_WEIGHT + (1 - MIN_WEIGHT) * np.divide(spare, mean, out=np.ones(spare.shape), where=mean > 0))
+
+
+def _score_limits(scores: Iterable[float]) -> tuple[float, float]:
+    """A range that holds these scores well inside it."""
+    known = list(scores)
+    return min(_LOWEST_SCORE, min(known) - 1.0), max(known) + _SCORE_MARGIN
+
+
 def _up_and_down(ups: Mapping[str, Array]) -> dict[str, Array]:
     moved = {side + name: sign * shift for name, shift in ups.items() for side, sign in (("up", 1), ("down", -1))}
     return {"central": np.zeros_like(next(iter(ups.values()))), **moved}
@@ -129,14 +162,19 @@ def _category(variable: str, keys: Iterable[Any], content: Callable[[Any], Any])
 
 
 def _clamped(edges: Mapping[str, Sequence[float]], values: Array) -> schema.MultiBinning:
-    limits: list[Any] = [list(own) for own in edges.values()]
+    limits: list[Any] = [list(axis) for axis in edges.values()]
     content = values.ravel().tolist()
     return schema.MultiBinning(nodetype="multibinning", inputs=list(edges), edges=limits, content=content, flow="clamp")
 
 
+def _by_abs_eta(eta_edges: Sequence[float], edges: Mapping[str, Sequence[float]], values: Array) -> schema.Binning:
+    """Values [|eta| bin, ...]. A negative eta, or one beyond the edges, is an error; the other inputs are clamped."""
+    content: list[Any] = [_clamped(edges, in_bin) for in_bin in values]
+    return schema.Binning(nodetype="binning", input="abseta", edges=[*eta_edges], content=content, flow="error")
+
+
 def _in_tracker(edges: Mapping[str, Sequence[float]], values: Array) -> schema.Binning:
-    inner = _clamped(edges, values)
-    return schema.Binning(nodetype="binning", input="abseta", edges=[0.0, MAX_ABS_ETA], content=[inner], flow="error")
+    return _by_abs_eta((0.0, MAX_ABS_ETA), edges, values[np.newaxis])
 
 
 def _correction(name: str, description: str, inputs: str, data: Any, output: str = "weight") -> schema.Correction:
@@ -145,20 +183,24 @@ def _correction(name: str, description: str, inputs: str, data: Any, output: str
     return schema.Correction.model_validate(fields | {"output": {"name": output, "type": "real"}})
 
 
-def _fixed_point(flavours: Sequence[Factors]) -> schema.Correction:
+def _fixed_point(flavours: Sequence[Factors], sources: Sequence[str]) -> schema.Correction:
     """Every flavour has every variation."""
-    sources = dict.fromkeys(name for factors in flavours for name in factors.sources)
     varied = {factors.flavour: factors.variations(sources) for factors in flavours}
-    edges = {own.flavour: [own.pt_edges[0] - 1.0, *own.pt_edges, own.pt_edges[-1] + 1.0] for own in flavours}
-    points = dict.fromkeys(point for own in varied.values() for point in own["central"])
+    edges = {f.flavour: [f.pt_edges[0] - 1.0, *f.pt_edges, f.pt_edges[-1] + 1.0] for f in flavours}
+    points = dict.fromkeys(point for factors in flavours for point in factors.measured_points)
 
     def at(systematic: str, point: str) -> schema.Category:
-        measured = [flavour for flavour, own in varied.items() if point in own[systematic]]
+        measured = [factors.flavour for factors in flavours if point in factors.measured_points]
         return _category("flavor", measured, lambda f: _in_tracker({"pt": edges[f]}, varied[f][systematic][point]))
 
+    origins = [
+        f"Flavour {factors.flavour} is from {factors.copy_of or factors.name}, at the cuts "
+        + ", ".join(f"{point} {cut:.9g}" for point, cut in factors.working_points.items())
+        for factors in flavours
+    ]
     return _correction(
         f"{flavours[0].tagger}_{flavours[0].name}",
-        "Outside the measured pT bins: the nearest measured bin, with twice its uncertainties.",
+        ". ".join([*origins, "Outside the measured pT bins: the nearest measured bin, with twice its uncertainties."]),
         "systematic working_point flavor abseta pt",
         _category(
             "systematic", varied[flavours[0].flavour], lambda s: _category("working_point", points, lambda p: at(s, p))
@@ -184,9 +226,7 @@ def _shape(shapes: Shapes) -> schema.Correction:
 def _map(table: Map) -> schema.Correction:
     def by_flavour(point: str) -> schema.Category:
         values = dict(zip(table.flavours, table.value[:, :, list(table.working_points).index(point)], strict=True))
-        return _category(
-            "flavor", values, lambda f: _clamped({"abseta": table.eta_edges, "pt": table.pt_edges}, values[f])
-        )
+        return _category("flavor", values, lambda f: _by_abs_eta(table.eta_edges, {"pt": table.pt_edges}, values[f]))
 
     data = _category("working_point", table.working_points, by_flavour)
     return _correction(f"{table.tagger}_{table.name}", table.description, "working_point flavor abseta pt", data)
@@ -199,7 +239,7 @@ def _score_map(moved: ScoreMap) -> schema.Correction:
 
     def by_score(sources: Array) -> schema.Binning:
         slopes = np.diff(moved.targets) / np.diff(sources)
-        lines = [line(*own) for own in zip(moved.targets[:-1] - slopes * sources[:-1], slopes, strict=True)]
+        lines = [line(*pair) for pair in zip(moved.targets[:-1] - slopes * sources[:-1], slopes, strict=True)]
         return schema.Binning(
             nodetype="binning", input="discriminant", edges=sources.tolist(), content=[*lines], flow=line(0, 1)
         )
@@ -211,20 +251,58 @@ def _score_map(moved: ScoreMap) -> schema.Correction:
         f"{moved.tagger}_transport_map",
         "The score that a simulated jet should have. Other flavours, and untaggable jets, keep theirs.",
         "flavor pt discriminant",
-        _category("flavor", _CSV_FLAVOURS, lambda flavour: by_pt if flavour == moved.flavour else line(0, 1)),
+        _category("flavor", CSV_FLAVOURS, lambda flavour: by_pt if flavour == moved.flavour else line(0, 1)),
         output="discriminant",
     )
 
 
-def _by_name(corrections: Sequence[Correction]) -> list[list[Factors]]:
-    """The fixed-point factors that make up each correction. Of two for one flavour, the later counts."""
-    latest = {(c.tagger, c.name, c.flavour): c for c in corrections if isinstance(c, Factors)}
-    return [[latest[key] for key in keys] for _, keys in groupby(sorted(latest), key=lambda key: key[:2])]
+class _Group(NamedTuple):
+    """The fixed-point factors that make up one correction."""
+
+    flavours: list[Factors]
+    sources: list[str]
 
 
-def write_scale_factors(path: Path, corrections: Sequence[Correction], description: str) -> None:
-    """Write TAGGER_NAME for factors and maps, TAGGER_shape for shapes, and TAGGER_wp_values for each tagger."""
-    cuts = {c.tagger: c.working_points for c in corrections if isinstance(c, Factors | Map)}
+def _groups(corrections: Sequence[Correction]) -> list[_Group]:
+    """A tagger's nominal results are used together, so each gets the others' sources too, without a shift."""
+    grouped: dict[tuple[str, str], list[Factors]] = {}
+    nominal: dict[str, list[Factors]] = {}
+    for factors in (c for c in corrections if isinstance(c, Factors)):
+        flavours = grouped.setdefault((factors.tagger, factors.name), [])
+        if any(other.flavour == factors.flavour for other in flavours):
+            raise InputError(f"two corrections for flavour {factors.flavour} are named {factors.tagger}_{factors.name}")
+        flavours.append(factors)
+        if factors.name in nominal_names(factors.flavour):
+            nominal.setdefault(factors.tagger, []).append(factors)
+    groups = []
+    for (tagger, name), flavours in sorted(grouped.items()):
+        partners = nominal[tagger] if name in nominal_names(flavours[0].flavour) else []
+        groups.append(_Group(flavours, list(dict.fromkeys(s for f in (*flavours, *partners) for s in f.sources))))
+    return groups
+
+
+def maps_of(corrections: Sequence[Correction]) -> list[Map]:
+    """The maps that a file holds. Several results may each bring a tagger's map; the last one counts."""
+    return list({(c.tagger, c.name): c for c in corrections if isinstance(c, Map) and c.flavours}.values())
+
+
+def cuts_of(corrections: Sequence[Correction]) -> dict[str, dict[str, float]]:
+    """Each tagger's working points, the loosest first. A file has one cut for each, so a second one is refused."""
+    first: dict[str, dict[str, Factors | Map]] = {}
+    for correction in (c for c in corrections if isinstance(c, Factors | Map)):
+        for point, cut in correction.working_points.items():
+            other = first.setdefault(correction.tagger, {}).setdefault(point, correction)
+            if np.float32(cut) != np.float32(other.working_points[point]):  # scores have that precision
+                raise InputError(
+                    f"{correction.tagger}'s working point {point} is {other.working_points[point]:.7g} in {other.name} "
+                    f"but {cut:.7g} in {correction.name}: save them apart, or give the points different names"
+                )
+    cuts = {tagger: {point: c.working_points[point] for point, c in points.items()} for tagger, points in first.items()}
+    return {tagger: dict(sorted(points.items(), key=lambda point: point[1])) for tagger, points in cuts.items()}
+
+
+def correctionlib_json(corrections: Sequence[Correction], description: str) -> str:
+    """TAGGER_NAME for factors and maps, TAGGER_shape for shapes, and TAGGER_wp_values for each tagger."""
     listed = [
         *(
             _correction(
@@ -234,43 +312,99 @@ def write_scale_factors(path: Path, corrections: Sequence[Correction], descripti
                 _category("working_point", points, points.get),
                 output="wp",
             )
-            for tagger, points in cuts.items()
+            for tagger, points in cuts_of(corrections).items()
         ),
-        *map(_fixed_point, _by_name(corrections)),
+        *(_fixed_point(*group) for group in _groups(corrections)),
         *(_shape(shapes) for shapes in corrections if isinstance(shapes, Shapes)),
-        *map(_map, {(own.tagger, own.name): own for own in corrections if isinstance(own, Map)}.values()),
+        *map(_map, maps_of(corrections)),
         *(_score_map(moved) for moved in corrections if isinstance(moved, ScoreMap)),
     ]
+    names = [correction.name for correction in listed]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"two corrections are named {repeated[0]}, and a file can hold only one")
     contents = schema.CorrectionSet(schema_version=2, description=description, corrections=listed)
+    return contents.model_dump_json(exclude_unset=True)
+
+
+def write_scale_factors(path: Path, corrections: Sequence[Correction], description: str) -> None:
+    """Write `correctionlib_json` to a file."""
     with whole_file(path) as temporary:
-        temporary.write_text(contents.model_dump_json(exclude_unset=True), encoding="utf-8")
+        temporary.write_text(correctionlib_json(corrections, description), encoding="utf-8")
 
 
-def _csv_rows(corrections: Sequence[Correction]) -> Iterator[tuple[Any, ...]]:
-    """(point, measurement, systematic, flavour, pT range, score range, factor)"""
-    for flavours in _by_name(corrections):
-        sources = dict.fromkeys(name for factors in flavours for name in factors.sources)
-        for factors in (own for own in flavours if own.flavour in _CSV_FLAVOURS):
-            bins = list(pairwise([_CSV_PT_RANGE[0], *factors.pt_edges, _CSV_PT_RANGE[1]]))
-            for systematic, points in factors.variations(sources).items():
-                for point in (point for point in points if point in _CSV_POINTS):
-                    row = (_CSV_POINTS[point], factors.name, systematic, factors.flavour)
-                    yield from ((*row, pt, (0, 1), value) for pt, value in zip(bins, points[point], strict=True))
-    for shapes in (c for c in corrections if isinstance(c, Shapes)):
-        bins = list(pairwise([*shapes.pt_edges[:-1], _CSV_PT_RANGE[1]]))
-        scores = list(pairwise(shapes.score_edges))
-        for systematic, values in shapes.variations().items():
-            for (f, s, b), value in np.ndenumerate(values):
-                yield _CSV_RESHAPING, "iterativefit", systematic, shapes.flavours[f], bins[b], scores[s], value
+class CsvPoint(NamedTuple):
+    """Where a working point is found in the legacy CSV."""
+
+    number: int  # the OperatingPoint
+    suffix: str  # of the measurementType
+
+
+def csv_points(points: Sequence[str]) -> dict[str, CsvPoint]:
+    """The places of a tagger's working points, given from the loosest, in a format that has numbers for three.
+
+    L, M and T have their usual numbers. If no point has such a name, the three loosest get them. Any further point
+    shares the number of the next looser one, and has its name after the measurement's, as in "comb_60".
+    """
+    named = {_CSV_POINTS[point.lower()]: point for point in points if point.lower() in _CSV_POINTS}
+    numbers = {point: number for number, point in (named or dict(enumerate(points[:_CSV_RESHAPING]))).items()}
+    places, number = {}, 0
+    for point in points:
+        number = numbers.get(point, number)
+        places[point] = CsvPoint(number, "" if point in numbers else f"_{_csv_word(point)}")
+    return places
+
+
+def _csv_word(name: str) -> str:
+    """BTagCalibration splits a line at every comma, quoted or not, and drops spaces and quotes."""
+    return re.sub(r"[\s,;\"]", "_", name)
+
+
+class _CsvRow(NamedTuple):
+    point: int
+    measurement: str
+    systematic: str
+    flavour: int
+    pt: tuple[float, float]
+    score: tuple[float, float]
+    factor: float
+
+    def __str__(self) -> str:
+        """The brackets keep the formula a text for coffea's reader, which fails on a column of bare numbers."""
+        return (
+            f"{self.point}, {_csv_word(self.measurement)}, {_csv_word(self.systematic)}, {CSV_FLAVOURS[self.flavour]}, "
+            f"0, {MAX_ABS_ETA}, {self.pt[0]:g}, {self.pt[1]:g}, {self.score[0]:.9g}, {self.score[1]:.9g}, "
+            f'"({self.factor:.6f})"\n'
+        )
+
+
+def _fixed_point_rows(factors: Factors, sources: Sequence[str], cuts: Mapping[str, float]) -> Iterator[_CsvRow]:
+    bins = list(pairwise([_CSV_PT_RANGE[0], *factors.pt_edges, _CSV_PT_RANGE[1]]))
+    places, scores = csv_points(list(cuts)), _score_limits(cuts.values())
+    for systematic, points in factors.variations(sources).items():
+        for point, values in points.items():
+            number, suffix = places[point]
+            for pt, value in zip(bins, values, strict=True):
+                yield _CsvRow(number, factors.name + suffix, systematic, factors.flavour, pt, scores, value)
+
+
+def _shape_rows(shapes: Shapes) -> Iterator[_CsvRow]:
+    bins = list(pairwise([_CSV_PT_RANGE[0], *shapes.pt_edges[1:-1], _CSV_PT_RANGE[1]]))
+    scores = list(pairwise(shapes.score_edges))
+    for systematic, values in shapes.variations().items():
+        for (f, s, b), value in np.ndenumerate(values):
+            yield _CsvRow(_CSV_RESHAPING, "iterativefit", systematic, shapes.flavours[f], bins[b], scores[s], value)
+
+
+def csv_header(tagger: str) -> str:
+    return f"{_csv_word(tagger)};{_CSV_HEADER}\n"
 
 
 def legacy_csv(tagger: str, corrections: Sequence[Correction]) -> str:
-    """A tagger's factors in the format of BTagCalibration, which knows only L, M, T and b, c, light; or else ""."""
-    lines = [
-        f"{point}, {name}, {systematic}, {_CSV_FLAVOURS[flavour]}, 0, {MAX_ABS_ETA}, {pt[0]:g}, {pt[1]:g}, "
-        f'{score[0]:.9g}, {score[1]:.9g}, "{value:.6f}"\n'
-        for point, name, systematic, flavour, pt, score, value in _csv_rows(
-            [c for c in corrections if c.tagger == tagger]
-        )
-    ]
-    return "".join([f"{tagger};{_CSV_HEADER}\n", *lines]) if lines else ""
+    """A tagger's factors in the format of BTagCalibration, which knows only b, c and light jets; "" without any."""
+    of_tagger, rows = [c for c in corrections if c.tagger == tagger], list[_CsvRow]()
+    for flavours, sources in _groups(of_tagger):
+        for factors in (f for f in flavours if f.flavour in CSV_FLAVOURS):
+            rows += _fixed_point_rows(factors, sources, cuts_of(of_tagger)[tagger])
+    for shapes in (c for c in of_tagger if isinstance(c, Shapes)):
+        rows += _shape_rows(shapes)
+    return csv_header(tagger) + "".join(map(str, rows)) if rows else ""

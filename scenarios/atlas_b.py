@@ -71,5 +71,6 @@ def run(study: Study) -> Result:
             plots.discriminant(*single_cut),
         ],
         figures={f"eigenvectors_{scheme}": len(own.shifts) for scheme, own in reduced.items()},
+        nominal=default.method,
         corrections=[*delivered, export.efficiency_map(simulation, tagger), *generators],
     )

@@ -1,6 +1,7 @@
 """ATLAS's matrix method: the quark efficiency and gluon rejection of two taggers, from forward and central jets."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -42,7 +43,7 @@ def findings(study: Study) -> Iterator[Closure | Plot | tuple[str, float]]:
         samples = study.samples(RECIPE, tagger=study.find_tagger(name, MatrixMethod()))
         loosest = next(iter(samples.tagger.working_points))
         for method in map(MatrixMethod, ("quark", "gluon")):
-            if name is None:  # first, since the last result of a flavour is the one that is delivered
+            if name is None:
                 flat = changed(method, name="matrix_flat_eta", flattens_eta=True, replicas=0)
                 yield judge(flat, *samples, seed=study.seed)
             yield (closure := judge(method, *samples, seed=study.seed))
@@ -54,4 +55,4 @@ def findings(study: Study) -> Iterator[Closure | Plot | tuple[str, float]]:
 
 def run(study: Study) -> Result:
     with np.errstate(divide="ignore", invalid="ignore"):
-        return Result.of(findings(study))
+        return replace(Result.of(findings(study)), nominal=MatrixMethod.name)

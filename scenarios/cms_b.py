@@ -18,7 +18,8 @@ def run(study: Study) -> Result:
     combined = combine(parts, "combined_b")
     curve, points = delivery.fitted(combined.measurement).measurement, combined.measurement.working_points
     return Result(
-        closures=[*muon.closures, *top.closures, combined, light.closures[0]],  # the last of a flavour is delivered
+        closures=[*muon.closures, *top.closures, combined, light.closures[0]],
+        nominal=[combined.measurement.method, mistag.method],
         checks=top.checks,
         figures={**light.figures, **muon.figures, **top.figures},
         plots=[

@@ -59,6 +59,7 @@ def run(study: Study) -> Result:
     curve = delivery.fitted(combined.measurement).measurement
     return Result(
         closures=[*closures, combined],
+        nominal=combined.measurement.method,
         plots=[
             plots.methods("muon_combination", [own.measurement for own in closures], curve, point),
             *(plots.scale_factor(closure, point) for closure in (*closures, combined)),

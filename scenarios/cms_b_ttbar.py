@@ -1,12 +1,13 @@
 """CMS's b-jet measurements in ttbar: Kin, TagCount, single-lepton tag-and-probe, their BLUE, and IterativeFit."""
 
+import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tagbed import plots
 from tagbed.calib import delivery, export, validation
 from tagbed.calib.combination import combine
-from tagbed.calib.event_weights import ScaleFactors
+from tagbed.calib.event_weights import CappedEfficiencyWarning, ScaleFactors
 from tagbed.calib.judge import MIN_P_VALUE, judge
 from tagbed.calib.measurement import Given
 from tagbed.calib.method import medium, medium_point
@@ -47,6 +48,7 @@ def run(study: Study, measured: Given | None = None) -> Result:
     closures = [kin, tag_count, tnp, iterative, light, combined]
     return Result(
         closures=closures,
+        nominal=combined.measurement.method,
         checks=[
             Check(f"p-value of {name}, weighted", after.p_value, 0.0, 1.0, 1 - MIN_P_VALUE)
             for name, (_, after) in tried.items()
@@ -86,7 +88,8 @@ def try_on(samples: Samples, file: Path, binning: ScoreBins, point: str) -> dict
     pseudo_data, simulation, tagger = samples
     b_only, every = ScaleFactors.load(file, tagger.name, ["b"]), ScaleFactors.load(file, tagger.name)
     sides, fine = ("central", "up_statistic"), validation.cells(simulation, IterativeFit.axis, binning)
-    fixed = [b_only.fixed_point(simulation, point, side) for side in sides]
+    with warnings.catch_warnings(action="ignore", category=CappedEfficiencyWarning):  # this file is not delivered
+        fixed = [b_only.fixed_point(simulation, point, side) for side in sides]
     b_shape, all_shapes = ([own.shape(simulation, side) for side in sides] for own in (b_only, every))
     tests = {
         "b_tag_multiplicity": (validation.b_tag_multiplicity(tagger), fixed, validation.cells(simulation, cms.PT_BINS)),

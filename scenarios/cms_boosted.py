@@ -79,7 +79,7 @@ def findings(study: Study) -> Iterator[Finding]:
     methods = [METHODS[name] for name in (*ON_AK4, DOUBLE_B.name, "top_mistag")]
     for method, tagger in [(method, tagger_for(study, method)) for method in methods]:
         own = samples(study, method.recipe, tagger)
-        if method.name == DOUBLE_B.name:  # first, since the last result of a flavour is the one that is delivered
+        if method.name == DOUBLE_B.name:
             yield from proxy(study, own)
         yield (closure := judge(method, *own, seed=study.seed))
         yield plots.scale_factor(closure, next(iter(own.tagger.working_points)))
@@ -95,4 +95,4 @@ def findings(study: Study) -> Iterator[Finding]:
 
 
 def run(study: Study) -> Result:
-    return Result.of(findings(study))
+    return replace(Result.of(findings(study)), nominal=DOUBLE_B.name)

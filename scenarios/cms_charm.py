@@ -14,6 +14,7 @@ from tagbed.topology_plots import topology
 
 TAGGER = "deepcsv"
 CHARM_TAGGER = "charm_m"
+COMBINED = "combined_charm"
 MULTIJET_SHARE = 0.3  # of the negative tag's own luminosity, to keep to the time of one scenario
 
 
@@ -28,7 +29,7 @@ def measurements(study: Study, tagger: AnyTagger) -> list[Closure]:
         judge(METHODS["ttbar_charm"], *top, inputs, study.seed),
     ]
     b_jets = [judge(METHODS["single_lepton_tnp"], *top, seed=study.seed)] if target_of(tagger.name)[0] == "c" else []
-    return [light, *b_jets, *charm, combine(charm, "combined_charm")]  # the two share almost no events
+    return [light, *b_jets, *charm, combine(charm, COMBINED)]  # the two share almost no events
 
 
 def run(study: Study) -> Result:
@@ -36,6 +37,7 @@ def run(study: Study) -> Result:
     found = [(tagger, closure) for tagger in taggers for closure in measurements(study, tagger)]
     return Result(
         closures=[closure for _, closure in found],
+        nominal=COMBINED,
         plots=[
             *(plots.scale_factor(closure, medium_point(tagger)) for tagger, closure in found),
             topology("w_plus_c", METHODS["w_plus_c"], *study.samples(recipes.W_CHARM)),

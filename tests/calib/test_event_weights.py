@@ -85,7 +85,7 @@ def test_a_fixed_point_weight_by_hand(file):
     with pytest.raises(InputError, match="toy_comb lacks a flavour"):
         ScaleFactors.load(file, "toy").fixed_point(ak.Array([[jet | {"toy": 0.9, "flavour": 4}]]), "M")
     with pytest.raises(InputError, match="NaN"):
-        ScaleFactors.load(file, "toy").shape(ak.Array([[jet | {"toy": np.nan}]]))
+        ScaleFactors.load(file, "toy").shape(ak.Array([[jet | {"toy": 0.9, "eta": np.nan}]]))
     with pytest.raises(InputError, match="no field 'jp'"):
         ScaleFactors.load(file, "jp").shape(jets)
     with pytest.raises(InputError, match="cannot read"):
@@ -100,8 +100,9 @@ def test_every_shape_variation_keeps_the_yield_and_moves_its_own_flavour(samples
     assert [moved[f"{name}{i}"] for name in ("lfstats", "cferr", "hfstats") for i in (1, 2)] == [[0]] * 2 + [
         [1]
     ] * 2 + [[2]] * 2
-    for systematic in ("central", "up_lf", "down_hf", "up_jes", "down_hfstats2", "up_cferr1"):
-        weights = ScaleFactors.load(file, "toy").shape(simulation, systematic).per_jet
+    factors = ScaleFactors.load(file, "toy")
+    for systematic in shapes.variations():
+        weights = factors.shape(simulation, systematic).per_jet
         assert weights.mean() == pytest.approx(1, abs=0.01)
 
 
@@ -112,11 +113,12 @@ def test_the_csv_holds_what_correctionlib_reads(corrections, file):
     assert {row[1] for row in rows} == {"comb", "incl", "light", "iterative_fit", "iterativefit"}
     for point, name, systematic, flavour, *ranges, formula in rows:
         jet = ((5, 4, 0)[int(flavour)], *np.reshape(ranges, (3, 2)).astype(float).mean(axis=1).tolist())
+        factor = float(formula.strip("()"))
         if point == "3":
-            assert float(formula) == pytest.approx(read["toy_shape"].evaluate(systematic, *jet), abs=1e-6)
+            assert factor == pytest.approx(read["toy_shape"].evaluate(systematic, *jet), abs=1e-6)
         else:
             expected = read[f"toy_{name}"].evaluate(systematic, "LMT"[int(point)], *jet[:3])
-            assert float(formula) == pytest.approx(expected, abs=1e-6)
+            assert factor == pytest.approx(expected, abs=1e-6)
     assert legacy_csv("jp", corrections) == ""
 
 
