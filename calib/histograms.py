@@ -7,15 +7,20 @@ covariance A diag(w^2) A^T, which includes the correlation of cells that one eve
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from tagbed.calib.samples import FLAVOURS
 from tagbed.core.tables import Array, offsets_of
 
 Counts = dict[str, Array]  # histograms by name
+
+# Shares of a sum of weights that differ by less are equal. Weights in single precision move a share by up to 3e-8.
+# It is no round number, so that equal weights do not reach a level less this margin exactly either.
+SHARE_ROUNDING = math.sqrt(2) * 1e-7
 
 _STEP = 0.05  # of the errors, over which slopes are taken
 _DIRECTIONS_AT_A_TIME = 50
@@ -143,8 +148,24 @@ def covariance_of(replicas: Sequence[Array]) -> Array:
     return np.asarray(np.ma.cov(np.ma.masked_invalid(replicas), rowvar=False).filled(np.nan))
 
 
-def quantiles(values: Array, weight: Array, levels: Any) -> Array:
-    """Of weighted values; minus infinity if there are none."""
+def quantiles(values: Array, weight: Array, levels: ArrayLike) -> Array:
+    """The least value at or below which each share of the weight lies: the inverse of the cumulative distribution.
+
+    Equal weights reach a round level exactly, and rounding would then choose between two neighbouring values. So a
+    level counts as reached from `SHARE_ROUNDING` below it, which always gives the lower of the two.
+
+    Parameters
+    ----------
+    values
+        One number for each entry. Without an entry of some weight, every quantile is minus infinity.
+    weight
+        The entries' weights, of any normalisation. Their signs are ignored.
+    levels
+        The shares, from 0 to 1, in an array of any shape.
+    """
+    values, weight = values[weight != 0], np.abs(weight[weight != 0])
     if not len(values):
         return np.full(np.shape(levels), -np.inf)
-    return np.asarray(np.quantile(values, levels, weights=np.abs(weight), method="inverted_cdf"))
+    order = np.argsort(values)
+    below = weight[order].cumsum(dtype=np.float64)
+    return np.asarray(values[order[np.searchsorted(below / below[-1], np.asarray(levels, float) - SHARE_ROUNDING)]])

@@ -1,0 +1,37 @@
+"""Weighted quantiles and working points, against exact arithmetic and under rounding of the weights."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tagbed.calib.histograms import quantiles
+
+SEEDS = st.integers(0, 2**32)
+SCALES = st.sampled_from([1.0, 1 + 2e-16, 0.1, 1 / 3]) | st.floats(-6, 6).map(lambda power: 10.0**power)
+TYPES = st.sampled_from([np.float64, np.float32])
+
+
+def rounded(weight, scale, dtype, rng):
+    """The weights in other units and precision, each moved by up to one step of that precision."""
+    weight = (scale * weight).astype(dtype)
+    return weight + np.spacing(weight) * rng.integers(-1, 2, len(weight)).astype(dtype)
+
+
+@given(SEEDS, st.integers(1, 50), st.sampled_from([1, 3]), SCALES, TYPES)
+def test_a_quantile_is_that_of_exact_arithmetic(seed, twenties, most_copies, scale, dtype):
+    """An entry of whole weight n is n entries, and the quantile of N entries is the one of rank ceil(level N)."""
+    rng, levels = np.random.default_rng(seed), [Fraction(k, 20) for k in range(21)]
+    values, copies = rng.normal(size=20 * twenties), rng.integers(1, most_copies + 1, 20 * twenties)
+    ranked = np.sort(values.repeat(copies))
+    expected = [ranked[max(math.ceil(level * len(ranked)), 1) - 1] for level in levels]
+    found = quantiles(values, rounded(copies, scale, dtype, rng), [1 - float(1 - level) for level in levels])
+    assert found.tolist() == expected
+
+
+def test_entries_without_weight_are_no_quantile():
+    values = np.array([1.0, 2.0, 3.0, 4.0])
+    assert quantiles(values, np.array([0.0, 1.0, -1.0, 0.0]), [0, 0.5, 1]).tolist() == [2, 2, 3]
+    assert quantiles(values, np.zeros(4), 0.5) == quantiles(values[:0], np.zeros(0), 0.5) == -np.inf
