@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from tagbed.calib.rounding import in_powers_of_two
 from tagbed.core.tables import Array
 
 _LEAST_EXAMPLES = 20  # of each class; with fewer, the output is constant
@@ -23,14 +24,30 @@ class Classifier:
 
     @classmethod
     def train(cls, features: Array, fold: Array, is_signal: Array, weight: Array) -> Self:
+        """Train on weights that are rounded to powers of two.
+
+        Trees choose among tied splits by the last bits of the weights, and one other choice changes all later trees.
+        Rounded weights keep their bits under any normalisation. They bias nothing, as the trees only sort events.
+
+        Parameters
+        ----------
+        features
+            The inputs, as [example, input].
+        fold
+            0 or 1 for each example.
+        is_signal
+            The class of each example.
+        weight
+            Its weight, whose sign is ignored.
+        """
         from sklearn.ensemble import HistGradientBoostingClassifier  # slow to import
 
         def without(held_out: int) -> Any:
-            rows = fold != held_out
+            rows = (fold != held_out) & (weight != 0)
             if np.bincount(is_signal[rows], minlength=2).min() < _LEAST_EXAMPLES:
                 return None
             trees = HistGradientBoostingClassifier(**_TREES, early_stopping=False, random_state=0)
-            return trees.fit(features[rows], is_signal[rows], np.abs(weight[rows]) / np.abs(weight[rows]).mean())
+            return trees.fit(features[rows], is_signal[rows], in_powers_of_two(weight[rows]))
 
         with threadpool_limits(1):
             return cls((without(0), without(1)))

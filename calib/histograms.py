@@ -13,16 +13,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from tagbed.calib.rounding import ROUNDING, summable
 from tagbed.calib.samples import FLAVOURS
 from tagbed.core.tables import Array, offsets_of
 
 Counts = dict[str, Array]  # histograms by name
 
-# Shares of a sum of weights that differ by less are equal. Weights in single precision move a share by up to 3e-8.
-# It is no round number, so that equal weights do not reach a level less this margin exactly either.
-SHARE_ROUNDING = math.sqrt(2) * 1e-7
-
-_STEP = 0.05  # of the errors, over which slopes are taken
+_STEP = 1 / 16  # of the errors, over which slopes are taken; a power of two, so that sums of weights stay exact
 _DIRECTIONS_AT_A_TIME = 50
 
 
@@ -74,7 +71,7 @@ class Histograms:
 
     def cells(self, weights: Array) -> Array:
         """The sums of weights in all cells, as one vector."""
-        return np.asarray(self.matrix @ weights)
+        return np.asarray(self.matrix @ summable(weights))
 
     def unpack(self, cells: Array) -> Counts:
         counts, start = {}, 0
@@ -87,7 +84,10 @@ class Histograms:
 
 
 class Counted(NamedTuple):
-    """Histograms with each selected event's weight, and the variance of that weight."""
+    """Histograms with each selected event's weight, and the variance of that weight.
+
+    Counted events, such as data, give one and the same array as both: a Poisson count is its own variance.
+    """
 
     histograms: Histograms
     weights: Array
@@ -104,7 +104,7 @@ def propagate(
     """
     cells = np.concatenate([sample.histograms.cells(sample.weights) for sample in samples])
     ends = np.cumsum([sample.histograms.matrix.shape[0] for sample in samples])[:-1]
-    errors = np.sqrt(np.concatenate([sample.variances for sample in samples]))
+    errors = summable(np.sqrt(np.concatenate([sample.variances for sample in samples])))
     root = sparse.block_diag([sample.histograms.matrix for sample in samples], format="csr").multiply(errors).tocsr()
     root.eliminate_zeros()
     filled = np.flatnonzero(np.diff(root.indptr))
@@ -138,7 +138,7 @@ def replicate(function: Callable[[Counts], Array], sample: Counted, replicas: in
     """The same covariance from replicas of each cell on its own: Poisson for counts, and Gaussian for weights."""
     histograms = sample.histograms
     cells, errors = histograms.cells(sample.weights), np.sqrt(histograms.cells(sample.variances))
-    are_counts = np.all(sample.weights == 1)
+    are_counts = sample.weights is sample.variances  # not by value: a simulation's weights may happen to be 1
     draws = (rng.poisson(cells).astype(float) if are_counts else rng.normal(cells, errors) for _ in range(replicas))
     return covariance_of([function(histograms.unpack(draw)).ravel() for draw in draws])
 
@@ -152,7 +152,7 @@ def quantiles(values: Array, weight: Array, levels: ArrayLike) -> Array:
     """The least value at or below which each share of the weight lies: the inverse of the cumulative distribution.
 
     Equal weights reach a round level exactly, and rounding would then choose between two neighbouring values. So a
-    level counts as reached from `SHARE_ROUNDING` below it, which always gives the lower of the two.
+    level counts as reached from `ROUNDING` below it, which always gives the lower of the two.
 
     Parameters
     ----------
@@ -168,4 +168,4 @@ def quantiles(values: Array, weight: Array, levels: ArrayLike) -> Array:
         return np.full(np.shape(levels), -np.inf)
     order = np.argsort(values)
     below = weight[order].cumsum(dtype=np.float64)
-    return np.asarray(values[order[np.searchsorted(below / below[-1], np.asarray(levels, float) - SHARE_ROUNDING)]])
+    return np.asarray(values[order[np.searchsorted(below / below[-1], np.asarray(levels, float) - ROUNDING)]])

@@ -10,6 +10,7 @@ from tagbed.calib.fit.likelihood import Likelihood, free_parameters
 from tagbed.calib.fit.minimise import fitted_values
 from tagbed.calib.histograms import Counts
 from tagbed.calib.method import in_intervals, rising_and_falling, share, tagged, tagged_non_b, with_inclusive
+from tagbed.calib.rounding import difference
 from tagbed.calib.samples import BOTTOM
 from tagbed.calib.systematics import Inputs, Source
 from tagbed.core.tables import Array
@@ -39,21 +40,25 @@ def fit_pass_and_fail(seen: Array, simulated: Array, inputs: Inputs, free_fracti
     category the simulation is normalised to the data. With `free_fractions`, the yields of the b jets and of the
     others are then fitted, for each working point, together with the efficiency.
     """
-    simulated = simulated * share(seen.sum(axis=(1, 2)), simulated.sum(axis=(0, 2, 3)))[:, None, None]
+    # As [bin, category]. It is applied after the sums, which are then exact, so that an empty template stays empty.
+    norm = share(seen.sum(axis=(1, 2)), simulated.sum(axis=(0, 2, 3))).T
 
     def sides(counts: Array) -> Array:
         """[working point, bin, category, template bin, passes or fails]"""
         passed = tagged(counts)
-        return np.stack([passed, counts.sum(axis=-2, keepdims=True) - passed], axis=-1).transpose(2, 3, 0, 1, 4)
+        failed = difference(counts.sum(axis=-2, keepdims=True), passed)
+        return np.stack([passed, failed], axis=-1).transpose(2, 3, 0, 1, 4)
 
     b_jets, others = sides(simulated[BOTTOM]), sides(simulated[:BOTTOM].sum(axis=0))
     # The non-b templates keep their shapes, and the input factors set how many pass.
     total = others.sum(axis=(3, 4))
     passing = np.minimum(tagged_non_b(simulated.sum(axis=2).swapaxes(0, 1), inputs).transpose(1, 2, 0), total)
-    others = others * share(np.stack([passing, total - passing], axis=-1), others.sum(axis=3))[:, :, :, None]
+    predicted = np.stack([passing, difference(total, passing)], axis=-1)
+    others = others * (norm[..., None] * share(predicted, others.sum(axis=3)))[:, :, :, None]
     # Each b template gets the yield of all b jets, to be multiplied by eff or 1 - eff.
-    rates = share(b_jets.sum(axis=(2, 3)), b_jets.sum(axis=(2, 3, 4))[..., None])
-    b_jets = share(b_jets, rates[:, :, None, None])
+    b_yield = np.sum(norm * b_jets.sum(axis=(3, 4)), axis=2)
+    rates = share(np.sum(norm[..., None] * b_jets.sum(axis=3), axis=2), b_yield[..., None])
+    b_jets = share(norm[..., None, None] * b_jets, rates[:, :, None, None])
 
     # Each working point and bin has an efficiency, then the yields' factors for b jets and for the others.
     points, bins = rates.shape[:2]
@@ -65,7 +70,7 @@ def fit_pass_and_fail(seen: Array, simulated: Array, inputs: Inputs, free_fracti
     factors = np.where(layout < 0, -1, first + layout)
     likelihood = Likelihood.of_products(parameters, factors, np.stack([b_jets, others], axis=-1), sides(seen))
     efficiency, b_factor, _ = fitted_values(likelihood).reshape(points, bins, 3).transpose(2, 0, 1)
-    weight = simulated[BOTTOM].sum(axis=(0, 1, 2)) * b_factor
+    weight = b_yield * b_factor
     return np.asarray(with_inclusive(efficiency * weight) / with_inclusive(weight))
 
 

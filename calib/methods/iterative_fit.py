@@ -9,6 +9,7 @@ normalised to the data and the other flavours are subtracted:
 Each needs the other, so both are iterated. The assumption: the simulation knows the probes' flavours.
 """
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -41,6 +42,7 @@ CONTAMINATION = {BOTTOM: "lf", LIGHT: "hf"}  # the source that varies the other 
 
 _LEPTON_PT, _Z_WINDOW, _MET = (25.0, 15.0), 10.0, 30.0
 _ITERATIONS, _STABLE = 200, 1e-9
+_FULL_STEPS = 20  # later ones go half the way, which has the same solution and calms thin bins that swing about it
 _LARGEST_FACTOR = 1e3  # that a bin may hand to the next iteration, should a thin one run away
 
 
@@ -48,6 +50,18 @@ def probes_by_label(labelled: Counts, flavour: int) -> Array:
     """[score interval, bin], from the flavour's own region; c jets from both."""
     regions = [REGIONS[flavour]] if flavour in REGIONS else REGIONS.values()
     return np.asarray(sum(by_flavours(labelled[name])[:, flavour].sum(axis=(0, 1, 2)) for name in regions))
+
+
+def _tags_of_probes(labelled: Array) -> Array:
+    """A region's pairs as [tag's cell, probe's cell], where a cell is a flavour, score interval and bin.
+
+    Each cell of probes keeps its count, and shares it among the tags by the sizes of their counts. That changes nothing
+    unless negative weights leave a count below 0, with which the tags' factors could turn the probes' count through 0
+    and make the iteration chaotic.
+    """
+    pairs = by_flavours(labelled).transpose(0, 2, 3, 1, 4, 5)
+    pairs = pairs.reshape(math.prod(pairs.shape[:3]), -1)
+    return np.asarray(np.abs(pairs) * share(pairs.sum(axis=0), np.abs(pairs).sum(axis=0)))
 
 
 def iterate(data: Counts, mc: Counts, inputs: Inputs) -> tuple[Array, Array]:
@@ -60,9 +74,9 @@ def iterate(data: Counts, mc: Counts, inputs: Inputs) -> tuple[Array, Array]:
     factors, found = np.ones((len(FLAVOURS), *charm.shape)), np.zeros((len(FLAVOURS), *charm.shape))
     factors[CHARM] = share(-np.diff(passing, axis=0, append=0.0), charm, 1.0)
     used = factors.copy()
-    pairs = {f: by_flavours(mc[name]).transpose(0, 2, 3, 1, 4, 5).reshape(used.size, -1) for f, name in REGIONS.items()}
+    pairs = {f: _tags_of_probes(mc[name]) for f, name in REGIONS.items()}
     seen = {f: data[name].sum(axis=(0, 1)) for f, name in REGIONS.items()}
-    for _ in range(_ITERATIONS):
+    for iteration in range(_ITERATIONS):
         before = used.copy()
         for f in REGIONS:
             simulated = (used.ravel() @ pairs[f]).reshape(used.shape)  # with the tags' factors
@@ -70,7 +84,8 @@ def iterate(data: Counts, mc: Counts, inputs: Inputs) -> tuple[Array, Array]:
             norm = share(seen[f].sum(axis=0), (simulated[f] + others).sum(axis=0))
             found[f] = seen[f] - norm * others
             factors[f] = share(found[f], norm * simulated[f], np.nan)
-            used[f] = np.where(np.isnan(factors[f]), 1.0, factors[f].clip(0.0, _LARGEST_FACTOR))
+            limited = np.where(np.isnan(factors[f]), 1.0, factors[f].clip(0.0, _LARGEST_FACTOR))
+            used[f] = limited if iteration < _FULL_STEPS else (used[f] + limited) / 2
         if np.abs(used - before).max() < _STABLE:
             break
     return factors, found

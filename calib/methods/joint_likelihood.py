@@ -29,11 +29,11 @@ from tagbed.calib.method import (
     score_interval,
     share,
     tagged,
-    tagged_non_b,
     with_inclusive,
 )
 from tagbed.calib.methods import atlas, recipes
-from tagbed.calib.methods.likelihood import top_like
+from tagbed.calib.methods.likelihood import mistag_rates, top_like
+from tagbed.calib.rounding import difference
 from tagbed.calib.samples import BOTTOM, Simulation
 from tagbed.calib.selections import central_jets, count_in_events
 from tagbed.calib.systematics import Inputs
@@ -125,14 +125,14 @@ class JointLikelihood(CountsProbes):
 
     def estimate(self, data: Counts, mc: Counts, inputs: Inputs) -> Array:
         jets = mc["probes"].sum(axis=0)
-        mistag = np.minimum.accumulate(
-            np.minimum(share(tagged_non_b(jets, inputs), jets[:BOTTOM].sum(axis=(0, 1))), 1.0)
-        )
+        mistag = np.minimum.accumulate(mistag_rates(jets, inputs))
         points, bins = mistag.shape
         chance = np.ones((bins, points + 1, 2))  # 1 where a factor is fitted
-        chance[:, 1:, 0] = in_intervals(share(mistag, mistag[0]).T)[:, 1:]
+        given_loosest = share(mistag, mistag[0]).T
+        chance[:, 1:, 0] = difference(given_loosest, np.c_[given_loosest[:, 1:], np.zeros(bins)])
         events = np.tensordot(np.kron(_IS_B, _IS_B), mc["flavours"].sum(axis=0), 1).reshape(2, 2, bins, bins, -1)
         events = _smoothed(events)
+        events *= share(data["tags"].sum(), events.sum())  # so that N is near 1, and far from its bounds
         nominal = np.einsum("fgklm,ksf,ltg->klmstfg", events, chance, chance).reshape(*data["tags"].shape, 4)
 
         passed = np.vstack([jets[BOTTOM].sum(axis=0), tagged(jets[BOTTOM])])

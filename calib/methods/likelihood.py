@@ -30,6 +30,7 @@ from tagbed.calib.method import (
     with_inclusive,
 )
 from tagbed.calib.methods import atlas, recipes
+from tagbed.calib.rounding import difference
 from tagbed.calib.samples import BOTTOM, Simulation
 from tagbed.calib.selections import Events
 from tagbed.calib.systematics import Inputs
@@ -99,17 +100,29 @@ def _factors(points: int, bins: int, jets: int) -> Array:
     return np.where(_patterns(jets), 2 * parameter + 1 - _patterns(jets)[:, None], -1)
 
 
+def _determinant(first: Array, second: Array) -> float:
+    """Of the 2 x 2 matrix with these columns."""
+    return float(difference(first[0] * second[1], first[1] * second[0]))
+
+
 def _normalisations(seen: Array, simulated: Array) -> Array:
     """Factors [process, channel] that make ttbar and Z match both control regions; 1 for Z where its is empty."""
     factors, floated = np.ones(simulated.shape[:2]), simulated[[_TTBAR, _Z]]
-    rest = seen - simulated[2:].sum(axis=0)
+    rest = difference(seen, simulated[2:].sum(axis=0))
     for channel in range(2):
-        matrix = floated[:, channel].T
-        if np.linalg.det(matrix) > 0:
-            factors[[_TTBAR, _Z], channel] = np.linalg.solve(matrix, rest[channel])
-        elif matrix[0, _TTBAR] > 0:
-            factors[_TTBAR, channel] = (rest[channel, 0] - matrix[0, _Z]) / matrix[0, _TTBAR]
+        ttbar, z = floated[:, channel]
+        if (determinant := _determinant(ttbar, z)) > 0:  # Cramer's rule
+            factors[_TTBAR, channel] = _determinant(rest[channel], z) / determinant
+            factors[_Z, channel] = _determinant(ttbar, rest[channel]) / determinant
+        elif ttbar[0] > 0:
+            factors[_TTBAR, channel] = difference(rest[channel, 0], z[0]) / ttbar[0]
     return np.maximum(factors, 0.0)
+
+
+def mistag_rates(jets: Array, inputs: Inputs) -> Array:
+    """From counts [flavour, score interval, bin], the tag rates of light and c jets together, of at most 1."""
+    rates = share(tagged_non_b(jets, inputs), jets[:BOTTOM].sum(axis=(0, 1)))
+    return np.where(difference(1.0, rates) > 0, rates, 1.0)
 
 
 class CombinatorialLikelihood(CountsProbes):
@@ -166,15 +179,15 @@ class CombinatorialLikelihood(CountsProbes):
     def _flavours(self, data: Counts, mc: Counts, inputs: Inputs, n: int) -> Array:
         """The expected events [set, b pattern]. Those with a false lepton have no b jet, as in the paper."""
         factors = _normalisations(data[f"control_{n}"], mc[f"control_{n}"][:, 0])
-        events = (_b_patterns(n) @ np.einsum("pc,pfcs->fs", factors, mc[f"flavours_{n}"])).T
-        false_leptons = data[f"same_sign_{n}"] - mc[f"same_sign_{n}"].sum(axis=(0, 1))
-        events[:, 0] += inputs.get(atlas.FALSE_LEPTONS, 1.0) * false_leptons
+        events = np.einsum("pc,bpcs->sb", factors, np.tensordot(_b_patterns(n), mc[f"flavours_{n}"], (1, 1)))
+        fake_leptons = difference(data[f"same_sign_{n}"], mc[f"same_sign_{n}"].sum(axis=(0, 1)))
+        events[:, 0] = difference(events[:, 0], -inputs.get(atlas.FALSE_LEPTONS, 1.0) * fake_leptons)
         return np.asarray(np.maximum(events, 0.0))
 
     def estimate(self, data: Counts, mc: Counts, inputs: Inputs) -> Array:
         jets = np.concatenate([mc["probes"], mc["outside"]], axis=-1).sum(axis=0)
         padded = {name: np.c_[inputs[name], inputs[name].mean(axis=1)] for name in self.inputs}
-        mistag = np.minimum(share(tagged_non_b(jets, padded), jets[:BOTTOM].sum(axis=(0, 1))), 1.0)
+        mistag = mistag_rates(jets, padded)
         points, bins = mistag.shape
         start = share(tagged(jets[BOTTOM]), jets[BOTTOM].sum(axis=0), 0.5).clip(0.05, 0.95)
         parameters, parts = free_parameters(start.ravel(), 0.0, 1.0), []

@@ -81,8 +81,8 @@ class NegativeTag(multijets.CountsMultijets):
             light = (rows := self._rows(tables))[tables["jet_labels"]["flavour"][rows] == FLAVOURS["light"]]
             for k in np.unique(bins := self.axis.of_jets(tables)[light]):
                 scores, weight = tables["scores"].rows[light[bins == k]], simulation.jet_weight[light[bins == k]]
-                failing = np.average(scores[tagger.name][:, None] <= cuts[k], axis=0, weights=weight)
-                cuts[k] = quantiles(scores[negative], weight, failing.clip(0, 1))
+                failing = np.average(scores[tagger.name][:, None] <= cuts[k], axis=0, weights=np.abs(weight))
+                cuts[k] = quantiles(scores[negative], weight, failing)
         return partial(self._histograms, tagger, negative, cuts)
 
     def _histograms(self, tagger: Scorer, negative: str, cuts: Array, tables: Batch) -> dict[str, Entries]:

@@ -19,6 +19,7 @@ from tagbed.calib.histograms import Counts, Entries
 from tagbed.calib.method import Scorer, Selection, in_intervals, rising_and_falling, share, tagged
 from tagbed.calib.methods import muon_jets
 from tagbed.calib.methods.muon_jets import MuonJets, OnMuonJets
+from tagbed.calib.rounding import difference
 from tagbed.calib.samples import BOTTOM, CHARM, LIGHT, Simulation
 from tagbed.calib.selections import central_jets
 from tagbed.calib.systematics import Inputs
@@ -33,6 +34,11 @@ LIGHT_TO_CHARM = "light_to_charm_ratio"
 def _shape_ratio(seen: Array, simulated: Array) -> Array:
     """Along the first axis."""
     return share(share(seen, seen.sum(axis=0)), share(simulated, simulated.sum(axis=0)), 1.0)
+
+
+def _passed_and_failed(counts: Array) -> Array:
+    """From [..., score interval, bin], the jets that pass each working point, followed by those that fail each."""
+    return np.concatenate([tagged(counts), counts[..., :-1, :].cumsum(axis=-2)], axis=-2)
 
 
 class PtRel(OnMuonJets):
@@ -67,17 +73,17 @@ class PtRel(OnMuonJets):
         }
 
     def estimate(self, data: Counts, mc: Counts, inputs: Inputs) -> Array:
-        probes, pure = mc["probes"].sum(axis=0), mc["pure"].sum(axis=0)
-        b_jets, others = probes[BOTTOM], probes[CHARM] + inputs.get(LIGHT_TO_CHARM, 1.0) * probes[LIGHT]
+        # The jets are summed over score intervals before any correction, so that an empty template stays empty.
+        seen, probes = _passed_and_failed(data["probes"]), _passed_and_failed(mc["probes"].sum(axis=0))
+        pure = mc["pure"].sum(axis=0)
+        b_jets = probes[BOTTOM].sum(axis=1)
+        others = probes[CHARM] + inputs.get(LIGHT_TO_CHARM, 1.0) * probes[LIGHT]
         if self.corrects_b:
             impurity = pure[:BOTTOM].sum(axis=0) * share(data["pure"].sum(), pure.sum())
-            b_jets = b_jets * _shape_ratio(data["pure"] - impurity, pure[BOTTOM])[:, None, None, None]
+            b_jets = b_jets * _shape_ratio(difference(data["pure"], impurity), pure[BOTTOM])[:, None, None]
         if self.corrects_others:
             others = others * _shape_ratio(data["plain"], mc["plain"].sum(axis=(0, 1)))[:, None]
-        counts = np.stack([data["probes"], b_jets, others]).sum(axis=2)
-        passed, failed = (
-            muon_jets.b_yield(*own) for own in (tagged(counts), counts.sum(axis=2, keepdims=True) - tagged(counts))
-        )
+        passed, failed = np.split(muon_jets.b_yield(seen.sum(axis=1), b_jets, others.sum(axis=1)), 2)
         return self.averaged(passed / (passed + failed))
 
     def expect(self, efficiency: Array, fractions: Array, jets: float) -> Counts:

@@ -32,6 +32,7 @@ from tagbed.calib.method import (
 )
 from tagbed.calib.methods import cms, recipes
 from tagbed.calib.methods.single_lepton_tnp import fitted_assignment, lepton_and_four_jets
+from tagbed.calib.rounding import difference
 from tagbed.calib.samples import BOTTOM, CHARM, FLAVOURS, Simulation
 from tagbed.calib.systematics import Inputs
 from tagbed.calib.top_reconstruction import JetAssignment
@@ -108,7 +109,7 @@ class TtbarCharm(Method):
         rates = share(tagged(probes), probes.sum(axis=2, keepdims=True))[..., 0]  # [probe, flavour, point]
         points, start = rates.shape[-1], rates[:, CHARM].clip(0.02, 0.98)
         rates = np.minimum(rates * [inputs["light"][:, 0], np.ones(points), inputs["b"][:, 0]], 1.0)
-        chance = np.stack([rates, 1 - rates], axis=-1)
+        chance = np.stack([rates, difference(1.0, rates)], axis=-1)
         chance[:, CHARM] = 1.0  # the fitted factors stand for these
         nominal = np.einsum("fgl,fwi,gwj->wlijfg", events * data["pairs"].sum() / events.sum(), chance[0], chance[1])
         passes = np.arange(points + 1) > np.arange(points)[:, None]

@@ -31,6 +31,7 @@ from tagbed.calib.method import (
     with_inclusive,
 )
 from tagbed.calib.methods import cms, recipes
+from tagbed.calib.rounding import difference
 from tagbed.calib.samples import BOTTOM, CHARM, LIGHT, Simulation
 from tagbed.calib.selections import Events, central_jets, count_in_events, jet_muons
 from tagbed.calib.systematics import Inputs, Source
@@ -44,7 +45,7 @@ _SOFT_MUON_PT = (4.0, 25.0)  # the paper gives no lower limit; softer muons hard
 
 def _subtracted(counts: Array) -> Array:
     """From [..., same sign or not, score interval, bin]."""
-    return np.asarray(counts[..., 0, :, :] - counts[..., 1, :, :])
+    return difference(counts[..., 0, :, :], counts[..., 1, :, :])
 
 
 class WPlusCharm(Method):
@@ -99,7 +100,8 @@ class WPlusCharm(Method):
 
     def estimate(self, data: Counts, mc: Counts, inputs: Inputs) -> Array:
         seen, simulated = _subtracted(data["probes"]), _subtracted(mc["probes"].sum(axis=0))
-        others = inputs.get(BACKGROUND, 1.0) * simulated * share(seen.sum(axis=0), simulated.sum(axis=(0, 1)))
+        excess = difference(*mc["probes"].sum(axis=(0, 1, 3)))
+        others = inputs.get(BACKGROUND, 1.0) * simulated * share(seen.sum(axis=0), excess)
         passed = tagged(seen) - inputs["light"] * tagged(others[LIGHT]) - inputs["b"] * tagged(others[BOTTOM])
         return np.asarray(with_inclusive(passed) / with_inclusive((seen - others[LIGHT] - others[BOTTOM]).sum(axis=0)))
 
