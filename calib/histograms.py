@@ -51,6 +51,14 @@ def by_flavours(labelled: Array) -> Array:
     return np.asarray(labelled.sum(axis=0).reshape(len(FLAVOURS), len(FLAVOURS), *labelled.shape[2:]))
 
 
+def fittable(seen: Array) -> Array:
+    """Counts of at least 0, without which a Poisson likelihood has no maximum.
+
+    Only a simulation with negative weights that stands in for the data has lower ones.
+    """
+    return np.asarray(np.maximum(seen, 0.0))
+
+
 @dataclass(frozen=True)
 class Histograms:
     """A method's histograms of one sample. Weights are given for `events`, the selected ones."""

@@ -62,9 +62,12 @@ def fit_pass_and_fail(seen: Array, simulated: Array, inputs: Inputs, free_fracti
 
     # Each working point and bin has an efficiency, then the yields' factors for b jets and for the others.
     points, bins = rates.shape[:2]
-    start = np.stack([rates[..., 0].clip(0.05, 0.95), *np.ones((2, points, bins))], axis=-1)
+    # Without data where b jets are expected, the likelihood is flat in the efficiency, and the simulation's is kept.
+    measurable = np.any((b_jets > 0) & (sides(seen) > 0), axis=(2, 3, 4))
+    start = np.ones((points, bins, 3))
+    start[..., 0] = np.where(measurable, rates[..., 0].clip(0.05, 0.95), rates[..., 0])
     parameters = free_parameters(start.ravel(), 0.0, np.tile([_HIGHEST, 10.0, 10.0], points * bins))
-    parameters["fixed"] = np.tile([False, not free_fractions, not free_fractions], points * bins)
+    parameters["fixed"] = (~measurable[..., None] | [False, not free_fractions, not free_fractions]).ravel()
     first = 6 * np.arange(points * bins).reshape(points, bins, 1, 1, 1, 1, 1)
     layout = np.array([[[0, 2], [4, -1]], [[1, 2], [4, -1]]])  # [passes or fails, b or other, factor]
     factors = np.where(layout < 0, -1, first + layout)

@@ -20,7 +20,7 @@ from tagbed.calib import systematics
 from tagbed.calib.axes import Axis
 from tagbed.calib.fit.likelihood import Likelihood, free_parameters
 from tagbed.calib.fit.minimise import fitted_values
-from tagbed.calib.histograms import Counts, Entries
+from tagbed.calib.histograms import Counts, Entries, fittable
 from tagbed.calib.method import (
     CountsProbes,
     Scorer,
@@ -141,7 +141,7 @@ class JointLikelihood(CountsProbes):
         chances, factors = np.r_[steps, mistag[0].clip(0.01, 0.99)], np.r_[np.ones(bins), np.maximum(norms, 0.01), 1.0]
         upper = np.r_[np.ones(len(chances)), np.full(len(factors), _MOST_FACTOR)]
         parameters = free_parameters(np.r_[chances, factors], 0.0, upper)
-        model = _empty_masses_merged(nominal, data["tags"])
+        model = _empty_masses_merged(nominal, fittable(data["tags"]))
         fitted = fitted_values(Likelihood.of_products(parameters, _factors(points, bins), *model))
         steps, _, others, norms = np.split(fitted[:-1], len(steps) + bins * np.arange(3))
 

@@ -17,7 +17,7 @@ import numpy as np
 from tagbed.calib import systematics
 from tagbed.calib.fit.likelihood import Likelihood, free_parameters
 from tagbed.calib.fit.minimise import fitted_values
-from tagbed.calib.histograms import Counts, Entries
+from tagbed.calib.histograms import Counts, Entries, fittable
 from tagbed.calib.method import (
     CountsProbes,
     Scorer,
@@ -198,7 +198,7 @@ class CombinatorialLikelihood(CountsProbes):
             nominal = self._flavours(data, mc, inputs, n)[:, None, :]
             for bin_of_jet, bit in zip(_bin_sets(bins, n).T, _patterns(n).T, strict=True):
                 nominal = nominal * chance[:, :, bit[:, None], bit][:, bin_of_jet]
-            seen = data[f"tags_{n}"] @ _tag_patterns(points, n).transpose(0, 2, 1)
+            seen = fittable(data[f"tags_{n}"] @ _tag_patterns(points, n).transpose(0, 2, 1))
             parts.append(Likelihood.of_products(parameters, _factors(points, bins, n), nominal, seen))
         efficiency = fitted_values(Likelihood.joint(parts)).reshape(points, bins)[:, :-1]
         simulated = jets[..., :-1].sum(axis=1)

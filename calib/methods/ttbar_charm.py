@@ -18,7 +18,7 @@ from tagbed.calib import systematics
 from tagbed.calib.axes import Axis
 from tagbed.calib.fit.likelihood import Likelihood, free_parameters
 from tagbed.calib.fit.minimise import fitted_values
-from tagbed.calib.histograms import Counts, Entries, by_flavours
+from tagbed.calib.histograms import Counts, Entries, by_flavours, fittable
 from tagbed.calib.method import (
     Method,
     Scorer,
@@ -114,7 +114,7 @@ class TtbarCharm(Method):
         nominal = np.einsum("fgl,fwi,gwj->wlijfg", events * data["pairs"].sum() / events.sum(), chance[0], chance[1])
         passes = np.arange(points + 1) > np.arange(points)[:, None]
         outcomes = np.stack([passes, ~passes], axis=1).astype(float)
-        seen = np.einsum("lst,wis,wjt->wlij", data["pairs"], outcomes, outcomes)
+        seen = fittable(np.einsum("lst,wis,wjt->wlij", data["pairs"], outcomes, outcomes))
         parameters = free_parameters(np.c_[start.T, np.ones((points, 2))].ravel(), *np.tile(_BOUNDS, points))
         likelihood = Likelihood.of_products(parameters, _factors(points), nominal.reshape(*seen.shape, -1), seen)
         charm = probes[:, CHARM].sum(axis=(1, 2))
