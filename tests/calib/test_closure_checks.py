@@ -37,6 +37,25 @@ def expect_known(request, method, check):
         request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=False))
 
 
+def confirmed(check, *arguments, **options):
+    """Runs a check on small samples. A failure counts if independent samples of twice the luminosity repeat it.
+
+    Each processor type draws other events. A verdict has six tests, which together fail a sound method in 0.4% of
+    samples, and the `breaking` distortion is expected at about 4.5 errors in LARGER, only one beyond the limit. Both
+    stages fail by chance in under 0.1% of runs, while a real fault is more significant in the second than in the first.
+    """
+    try:
+        check(*arguments, **options)
+    except (AssertionError, pytest.fail.Exception):
+        if "luminosity" not in options:
+            raise
+        check(*arguments, **options | {"luminosity": 2 * options["luminosity"], "seed": 2})
+
+
+def check_closes(method, **options):
+    testing.assert_closure(tagbed.closure(method, **options))
+
+
 class AlwaysOne(TagAndProbe):
     def estimate(self, data, mc, inputs):
         return self.efficiency(mc, BOTTOM)
@@ -61,16 +80,17 @@ def test_exact(method):
 class TestOnSimulation:
     def test_honest_errors(self, method, size, request):
         expect_known(request, method, "errors")
-        testing.check_honest_errors(method, **size)
+        confirmed(testing.check_honest_errors, method, **size)
 
     @pytest.mark.parametrize("distortion", ["none", "detector", "realistic", "severe"])
     def test_full_chain(self, method, size, distortion, request):
         expect_known(request, method, distortion)
-        testing.check_full_chain(method, distortion, **(LARGER if size is SMALL and distortion == "severe" else size))
+        size = LARGER if size is SMALL and distortion == "severe" else size
+        confirmed(testing.check_full_chain, method, distortion, **size)
 
     def test_can_fail(self, method, size, request):
         expect_known(request, method, "can_fail")
-        testing.check_can_fail(method, **(LARGER if size is SMALL else size))
+        confirmed(testing.check_can_fail, method, **(LARGER if size is SMALL else size))
 
 
 # The costliest samples and fits are left to `make validate`, to keep `make test` short.
@@ -88,13 +108,13 @@ COSTLY = ("negative_tag", "double_b_lifetime", "top_mistag", "matrix", "joint_li
 )
 def test_a_small_full_chain_is_covered(method):
     luminosity = 0.5 * METHODS[method].recipe.luminosity["quick"]
-    testing.check_full_chain(method, "realistic", luminosity=luminosity)
+    confirmed(testing.check_full_chain, method, "realistic", luminosity=luminosity)
 
 
 @settings(max_examples=3, phases=[Phase.generate])
 @given(testing.distortions())
 def test_tag_and_probe_closes_under_drawn_tracking_distortions(distortion):
-    testing.assert_closure(tagbed.closure("tag_and_probe", distortion=distortion, **SMALL))
+    confirmed(check_closes, "tag_and_probe", distortion=distortion, **SMALL)
 
 
 @pytest.mark.parametrize("method", [AlwaysOne(), IgnoresInputs()])
@@ -135,8 +155,12 @@ def test_the_full_chain_check_can_fail(method, distortion, fault):
 def test_the_can_fail_check_can_fail():
     method = TagAndProbe()
     method.breaking = "none"
-    with pytest.raises(AssertionError, match="does not break it"):
-        testing.check_can_fail(method, **SMALL)
+
+    def check(**options):
+        with pytest.raises(AssertionError, match="does not break it"):
+            testing.check_can_fail(method, **options)
+
+    confirmed(check, **SMALL)
 
 
 @given(testing.efficiencies(), testing.flavour_fractions(), testing.yields())

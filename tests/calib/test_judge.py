@@ -52,8 +52,8 @@ def test_the_bootstrap_gives_the_spread_of_independent_worlds(toy, monkeypatch):
     monkeypatch.setattr(judging, "REPLICAS", 150)
     closures = [judge(METHOD, *toy.samples(4000, seed, means=DAMAGED), seed=seed) for seed in range(40)]
     pulls = np.array([((c.measurement.value - c.truth) / c.difference_error)[1, -1] for c in closures])
-    assert 0.001 < chi2.cdf(np.sum(pulls**2), len(pulls)) < 0.999
-    assert kstest([c.p_values(syst=False)[1] for c in closures], "uniform").pvalue > 0.001
+    assert 0.00025 < chi2.cdf(np.sum(pulls**2), len(pulls)) < 0.99975  # 0.1% with the next
+    assert kstest([c.p_values(syst=False)[1] for c in closures], "uniform").pvalue > 0.0005
 
 
 def test_shared_collisions_are_refused(toy):

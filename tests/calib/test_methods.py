@@ -5,6 +5,7 @@ import pytest
 import vector
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import norm
 
 from tagbed import testing
 from tagbed.calib.axes import Axis
@@ -30,6 +31,14 @@ VARIANTS = {
 }
 ON_TOP_PAIRS = {name: method for name, method in METHODS.items() if method.flavour == "b" and not method.recipe.helpers}
 ALL = ON_TOP_PAIRS | VARIANTS
+BY_CHANCE = 0.001 / 9  # for each of a test's comparisons: three at each of three working points
+
+
+def assert_closes(closure):
+    """The verdict's own tests, which at its limits fail a sound method in 0.4% of samples."""
+    pulls = (closure.measurement.value - closure.truth) / closure.difference_error
+    assert np.all(np.abs(pulls[:, -1]) < norm.isf(BY_CHANCE / 2))
+    assert np.all(closure.p_values(syst=False) > BY_CHANCE)
 
 
 @pytest.fixture(autouse=True)
@@ -49,8 +58,8 @@ def test_it_closes_on_the_analytic_scale_factor(toy, name):
     closure = judge(method, *toy.samples(means=DAMAGED, background=0.1, **WORLDS.get(method.name, {})))
     measured, analytic = closure.measurement, toy.scale_factors(DAMAGED)[list(FLAVOURS).index(method.flavour)]
     error = measured.errors(measured.stat_covariance + measured.simulation_covariance)[:, -1]
-    assert closure.closes
-    assert np.all(np.abs(measured.value[:, -1] - analytic) < 3.5 * error)
+    assert_closes(closure)
+    assert np.all(np.abs(measured.value[:, -1] - analytic) < norm.isf(BY_CHANCE / 2) * error)
     assert np.max(np.abs(analytic - 1) / error) > 5
 
 
@@ -69,7 +78,7 @@ def test_the_likelihood_takes_its_normalisations_from_the_control_regions(toy):
     """Twice the Z events of the simulation, and fewer ttbar."""
     pseudo_data = toy.samples(z=3.0, signal_strength=0.7)[0]
     closure = judge(METHODS["likelihood"], pseudo_data, *toy.samples(z=1.5)[1:])
-    assert closure.closes
+    assert_closes(closure)
     assert abs(closure.measurement.shifts["norm_z_jets"][1, -1]) < 1e-6
 
 

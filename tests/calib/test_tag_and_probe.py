@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import norm
 
 from tagbed.calib.histograms import Histograms
 from tagbed.calib.measurement import measure
@@ -65,7 +66,7 @@ def test_it_finds_the_analytic_scale_factor(toy, world):
     light, charm, bottom = toy.scale_factors(means)[:, :, None]
     measured = measure(METHOD, pseudo_data.data, simulation, tagger, {"light": light, "c": charm})
     error = np.hypot(measured.stat, measured.sources["simulation_statistics"])
-    assert np.all(np.abs(measured.value - bottom) < 3.5 * error)
+    assert np.all(np.abs(measured.value - bottom) < norm.isf(0.001 / 2 / error.size) * error)  # 0.1% for all together
     assert np.all(error[:, -1] < 0.01)
 
 
