@@ -12,9 +12,9 @@ from tagbed.analysis.categories import CATEGORIES
 from tagbed.analysis.discriminants import Discriminated
 from tagbed.analysis.samples import LUMINOSITY, SIGNAL, TOP_PAIRS
 from tagbed.analysis.selection import VARIATIONS
-from tagbed.calib.histograms import quantiles
 from tagbed.core.tables import Array
 from tagbed.formats.scale_factors import Shapes
+from tagbed.taggers.rounding import ROUNDING, first_least, quantiles
 
 SHAPE = (len(CATEGORIES), 2, 6)  # the category, P_h/l and P_s/b, in equal bins
 
@@ -143,7 +143,8 @@ def optimised(samples: Samples) -> Balance:
         current = fill(samples, Balance(*best), varies=False)
         for category in range(len(CATEGORIES)):
             mixed = [_with_category(current, other, category) for other in scan]
-            choice = int(np.argmin([_signal_error(own) for own in mixed]))
+            errors = np.array([_signal_error(filled) for filled in mixed])
+            choice = first_least(errors, ROUNDING * errors.min())
             best[which, category], current = tried[which, category, choice], mixed[choice]
     return Balance(*best)
 

@@ -11,6 +11,7 @@ from tagbed.calib.selections import JET_PT, TRACKER_ETA
 from tagbed.core.errors import InputError
 from tagbed.core.tables import Array
 from tagbed.taggers.performance import LIGHT_PT_MIN, LIGHT_RATES, Rate, cuts_for, efficiency
+from tagbed.taggers.rounding import ROUNDING, summable
 
 
 def labelled_jets(sample: Simulation, flavour: str, pt_min: float = JET_PT) -> Array:
@@ -33,8 +34,9 @@ def usual_points(sample: Simulation, column: str) -> dict[str, float]:
     if not light.any():
         return {}
     median = float(quantiles(scores[light], weight[light], 0.5))
-    below = [efficiency(scores[own] < median, weight[own]) for own in heavy if own.any()]
-    if below and all(rate.value > 0.5 for rate in below) and any(rate.value - 5 * rate.error > 0.5 for rate in below):
+    below = [efficiency(scores[jets] < median, weight[jets]) for jets in heavy if jets.any()]
+    half = 0.5 + ROUNDING
+    if below and all(rate.value > half for rate in below) and any(rate.value - 5 * rate.error > half for rate in below):
         raise InputError(
             f"{column} gives b and c jets lower scores than light jets: "
             "turn its sign or, if it looks for other jets, give its working points"
@@ -48,7 +50,7 @@ def labelled_counts(sample: Simulation, tagger: Scorer, flavour: str, *axes: Axi
     chosen = labelled_jets(sample, flavour, 0.0) & (bins >= 0).all(axis=0)
     cell = (score_interval(sample.tables["scores"][tagger.name][chosen], tagger), *bins[:, chosen])
     counts = np.zeros((len(tagger.working_points) + 1, *map(len, axes), 2))
-    np.add.at(counts, cell, sample.jet_weight[chosen, np.newaxis] ** [1, 2])
+    np.add.at(counts, cell, summable(sample.jet_weight[chosen, np.newaxis]) ** [1, 2])
     return np.moveaxis(counts, [-1, 0], [0, -2])
 
 

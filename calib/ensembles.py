@@ -14,6 +14,7 @@ from tagbed.core.errors import InputError
 from tagbed.core.executor import Executor
 from tagbed.core.random import named_key
 from tagbed.core.tables import Array
+from tagbed.taggers.rounding import summable
 
 _AT_A_TIME = 25
 _DIRECTIONS = 40  # for each experiment's own error; its noise widens the pulls by under 3%
@@ -86,7 +87,8 @@ def pseudo_experiments(
         raise InputError("pseudo-experiments cannot draw data from a simulation with negative weights")
     setup = Setup(method, simulation, tagger)
     unlabelled = Histograms.fill(setup.selection(observable(simulation.tables)))
-    run = _Experiments(method, setup.mc, unlabelled, setup.mc_weights(luminosity), setup.full_inputs({}), seed)
+    weights = summable(setup.mc_weights(luminosity))  # NumPy draws Poisson numbers otherwise from a mean of exactly 10
+    run = _Experiments(method, setup.mc, unlabelled, weights, setup.full_inputs({}), seed)
     tasks = (range(first, min(first + _AT_A_TIME, experiments)) for first in range(0, experiments, _AT_A_TIME))
     value, error = np.concatenate(list(executor.map(run, tasks) if executor else map(run, tasks))).swapaxes(0, 1)
     if not any(isinstance(source, NonClosure) for source in method.sources):

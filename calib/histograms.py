@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 
-from tagbed.calib.rounding import ROUNDING, summable
 from tagbed.calib.samples import FLAVOURS
 from tagbed.core.tables import Array, offsets_of
+from tagbed.taggers.rounding import quantiles as quantiles
+from tagbed.taggers.rounding import summable
 
 Counts = dict[str, Array]  # histograms by name
 
@@ -77,9 +77,9 @@ class Histograms:
         matrix = sparse.csr_array((np.ones(len(cells)), (cells, columns)), shape=(starts[-1], len(events)))
         return cls({name: part.shape for name, part in entries.items()}, events, matrix)
 
-    def cells(self, weights: Array) -> Array:
-        """The sums of weights in all cells, as one vector."""
-        return np.asarray(self.matrix @ summable(weights))
+    def cells(self, weights: Array, copies: Array | int = 1) -> Array:
+        """The sums of weights in all cells, as one vector. A bootstrap takes each event in a number of copies."""
+        return np.asarray(self.matrix @ (summable(weights) * copies))
 
     def unpack(self, cells: Array) -> Counts:
         counts, start = {}, 0
@@ -87,8 +87,8 @@ class Histograms:
             counts[name] = cells[start : (start := start + math.prod(shape))].reshape(shape)
         return counts
 
-    def counts(self, weights: Array) -> Counts:
-        return self.unpack(self.cells(weights))
+    def counts(self, weights: Array, copies: Array | int = 1) -> Counts:
+        return self.unpack(self.cells(weights, copies))
 
 
 class Counted(NamedTuple):
@@ -154,26 +154,3 @@ def replicate(function: Callable[[Counts], Array], sample: Counted, replicas: in
 def covariance_of(replicas: Sequence[Array]) -> Array:
     """Of vectors, each pair of places from the replicas in which both are finite; NaN where there are none."""
     return np.asarray(np.ma.cov(np.ma.masked_invalid(replicas), rowvar=False).filled(np.nan))
-
-
-def quantiles(values: Array, weight: Array, levels: ArrayLike) -> Array:
-    """The least value at or below which each share of the weight lies: the inverse of the cumulative distribution.
-
-    Equal weights reach a round level exactly, and rounding would then choose between two neighbouring values. So a
-    level counts as reached from `ROUNDING` below it, which always gives the lower of the two.
-
-    Parameters
-    ----------
-    values
-        One number for each entry. Without an entry of some weight, every quantile is minus infinity.
-    weight
-        The entries' weights, of any normalisation. Their signs are ignored.
-    levels
-        The shares, from 0 to 1, in an array of any shape.
-    """
-    values, weight = values[weight != 0], np.abs(weight[weight != 0])
-    if not len(values):
-        return np.full(np.shape(levels), -np.inf)
-    order = np.argsort(values)
-    below = weight[order].cumsum(dtype=np.float64)
-    return np.asarray(values[order[np.searchsorted(below / below[-1], np.asarray(levels, float) - ROUNDING)]])

@@ -118,7 +118,7 @@ def judge(
 
     def difference(rng: np.random.Generator) -> Array:
         data = labelled.counts(rng.poisson(size=len(labelled.events)))
-        mc = setup.mc.counts(weights * rng.poisson(size=len(weights)))
+        mc = setup.mc.counts(weights, rng.poisson(size=len(weights)))
         value = scale_factors(method, without_labels(data), mc, {**true_inputs(method, data, mc), **fixed})
         return np.asarray(value - true_factors(method, data, mc, method.flavour)).ravel()
 

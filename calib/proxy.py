@@ -11,6 +11,7 @@ from tagbed.calib.method import share
 from tagbed.calib.methods.boosted import ENERGY_RATIO, FAT_JET_MASS, Z
 from tagbed.calib.samples import Simulation
 from tagbed.core.tables import Array, Batch
+from tagbed.taggers.rounding import summable
 
 _LEVELS = (1 / 3, 2 / 3)  # the share of Higgs jets below each edge
 _MOST_WEIGHT = 3.0  # thinning keeps the inverse of it
@@ -40,7 +41,7 @@ class LikeHiggs:
         edges = tuple(quantiles(own[np.isfinite(own)], np.ones(np.isfinite(own).sum()), _LEVELS) for own in values)
         cells = cls(columns, edges, np.ones((len(_LEVELS) + 2) ** len(columns)))
         wanted, found = (
-            np.bincount(cells._cell(sample.tables)[rows], sample.jet_weight[rows], len(cells.kept))
+            np.bincount(cells._cell(sample.tables)[rows], summable(sample.jet_weight[rows]), len(cells.kept))
             for sample, rows in ((higgs, higgs_rows), (gluons, gluon_rows))
         )
         return cls(columns, edges, np.minimum(share(wanted / wanted.sum(), found / found.sum()) / _MOST_WEIGHT, 1.0))

@@ -10,6 +10,7 @@ from tagbed.calib.samples import Data, Simulation, observable
 from tagbed.calib.selections import central_jets
 from tagbed.core.errors import InputError
 from tagbed.core.tables import Array, Batch
+from tagbed.taggers.rounding import summable
 
 
 def mean_pileup(tables: Batch) -> Array:
@@ -40,7 +41,7 @@ def matched(
 
     def reweighted(sample: Simulation) -> Simulation:
         own = bins(sample.tables)
-        simulated = np.bincount(own, sample.weight, len(seen))
+        simulated = np.bincount(own, summable(sample.weight), len(seen))
         if len(missing := np.flatnonzero((seen > 0) & (simulated <= 0))):
             low, high = np.r_[-np.inf, sorted(edges), np.inf][missing[0] : missing[0] + 2]
             raise InputError(f"the data have events from {low:g} to {high:g}, and the simulation none: use wider bins")

@@ -10,6 +10,7 @@ from tagbed.core.errors import InputError
 from tagbed.core.random import Role, event_keys
 from tagbed.core.schema import LAYOUTS
 from tagbed.core.tables import Array, Batch, Table, concatenate, take_events
+from tagbed.taggers.rounding import ROUNDING, difference
 
 FLAVOURS = {"light": 0, "c": 4, "b": 5}  # with their codes; every flavour axis is in this order
 LIGHT, CHARM, BOTTOM = range(3)
@@ -124,10 +125,10 @@ def unweighting_ceiling(weights: Array, process: str) -> float:
     """The weight, over the mean, from which an event is always kept: also the events needed for each kept one."""
     if weights.min() < 0 or not weights.any():
         raise InputError(f"pseudo-data are unweighted, so {process} needs weights that are positive")
-    relative = np.sort(weights)[::-1] / weights.mean()
+    relative = np.sort(weights)[::-1] / weights.mean(dtype=np.float64)
     cut_off = relative.cumsum() - relative * np.arange(1, len(relative) + 1)
-    ceiling = float(relative[cut_off <= _LOST_WEIGHT * len(relative)][-1])
-    if ceiling > _MOST_TRIES:
+    ceiling = float(relative[cut_off <= (_LOST_WEIGHT + ROUNDING) * len(relative)][-1])
+    if difference(ceiling, _MOST_TRIES) > 0:
         raise InputError(f"the weights of {process} are too uneven to make unweighted pseudo-data from them")
     return ceiling
 

@@ -18,6 +18,7 @@ from tagbed.calib.methods.single_lepton_tnp import lepton_and_four_jets
 from tagbed.calib.samples import PseudoData, Simulation, flavour_index
 from tagbed.calib.selections import count_in_events
 from tagbed.core.tables import Array
+from tagbed.taggers.rounding import difference
 
 Distribution = Callable[[Simulation], Entries]
 
@@ -37,12 +38,12 @@ class Comparison:
     @property
     def p_value(self) -> float:
         """Of the chi-square, over the bins with enough entries; NaN without two of them."""
-        bins = np.flatnonzero(np.minimum(self.seen, self.simulated) >= MIN_ENTRIES)
+        bins = np.flatnonzero(difference(np.minimum(self.seen, self.simulated), MIN_ENTRIES) >= 0)
         bins = bins[:-1] if len(bins) == np.count_nonzero(self.seen + self.simulated) else bins  # the sum is fixed
         if not len(bins):
             return float("nan")
-        difference = (self.seen - self.simulated)[bins]
-        return float(chdtrc(len(bins), difference @ np.linalg.solve(self.covariance[np.ix_(bins, bins)], difference)))
+        excess = (self.seen - self.simulated)[bins]
+        return float(chdtrc(len(bins), excess @ np.linalg.solve(self.covariance[np.ix_(bins, bins)], excess)))
 
 
 class Weights(NamedTuple):

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from tagbed.core.pileup_jets import passes_jvt
 from tagbed.core.tables import Array, Batch
+from tagbed.taggers.rounding import ROUNDING, difference, first_least, summable
 
 FLAVOURS = {"b": 5, "c": 4, "light": 0}
 TAU, GLUON = 15, 21
@@ -68,6 +70,7 @@ def efficiency(passed: Array, weight: Array) -> Rate:
 
     Jets are taken as independent. If all or none pass, the error is the share of one effective jet; without jets, NaN.
     """
+    weight = summable(weight)
     total = weight.sum()
     if not total > 0:
         return Rate(np.nan, np.nan)
@@ -92,22 +95,30 @@ def binned_efficiency(passed: Array, weight: Array, values: Array, edges: Array)
 def passing_shares(score: Array, weight: Array, cuts: Array) -> Array:
     """The weighted share of jets above each cut."""
     order = np.argsort(score)
-    above = np.append(weight[order][::-1].cumsum()[::-1], 0.0)
+    above = np.append(summable(weight[order])[::-1].cumsum()[::-1], 0.0)
     shares: Array = above[np.searchsorted(score[order], cuts, side="right")] / above[0]
     return shares
 
 
 def cut_for(score: Array, weight: Array, rate: float) -> float:
-    """The score above which the share of jets is nearest to `rate`. Tied jets pass or fail together."""
+    """The score above which the share of jets is nearest to `rate`.
+
+    Tied jets pass or fail together. Of two cuts that are equally near, it is the looser.
+    """
     cuts = np.unique(score)
-    return float(cuts[np.argmin(np.abs(passing_shares(score, weight, cuts) - rate))])
+    return float(cuts[first_least(np.abs(passing_shares(score, weight, cuts) - rate), ROUNDING * abs(rate))])
 
 
 def cuts_for(score: Array, weight: Array, rates: Mapping[str, float]) -> dict[str, float]:
-    """Without the points that ties put out of reach, as when few jets have a soft lepton."""
+    """The cut for each named rate, unless ties or too few jets put it off by a factor of 2 or more.
+
+    That happens, for example, when few jets have a soft lepton.
+    """
     cuts = {name: cut_for(score, weight, rate) for name, rate in rates.items()}
     reached = passing_shares(score, weight, np.array(list(cuts.values())))
-    return {name: cuts[name] for name, share in zip(rates, reached, strict=True) if 0.5 < share / rates[name] < 2}
+    wanted = np.array(list(rates.values()))
+    near = (difference(2 * reached, wanted) > 0) & (difference(2 * wanted, reached) > 0)
+    return dict(compress(cuts.items(), near))
 
 
 class Curve(NamedTuple):

@@ -17,6 +17,7 @@ import simpy
 from tagbed.core.errors import InputError
 from tagbed.core.random import named_key
 from tagbed.core.tables import Array
+from tagbed.taggers.rounding import quantiles
 from tagbed.trigger.settings import BUNCH_SPACING, SLOTS, FarmSettings
 from tagbed.trigger.timing import Load
 
@@ -153,7 +154,7 @@ def run_farm(load: Load, farm: FarmSettings, cores: int, seconds: float, seed: i
 def steady_run(load: Load, farm: FarmSettings, seconds: float, seed: int = 1) -> FarmRun:
     """So many seconds after a warm-up, on `farm.cores`, or else on the fewest (to 1%) that turn away at most `loss`."""
     held = np.minimum(load.seconds, farm.timeout)
-    warm_up = float(np.quantile(held, 0.98, weights=load.hertz * held + 1e-300, method="inverted_cdf"))
+    warm_up = max(float(quantiles(held, load.hertz * held, 0.98)), 0.0)  # none if no event takes time
 
     def run(cores: int) -> FarmRun:
         return run_farm(load, farm, cores, warm_up + seconds, seed).after(warm_up)

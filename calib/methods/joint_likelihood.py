@@ -33,11 +33,11 @@ from tagbed.calib.method import (
 )
 from tagbed.calib.methods import atlas, recipes
 from tagbed.calib.methods.likelihood import mistag_rates, top_like
-from tagbed.calib.rounding import difference
 from tagbed.calib.samples import BOTTOM, Simulation
 from tagbed.calib.selections import central_jets, count_in_events
 from tagbed.calib.systematics import Inputs
 from tagbed.core.tables import Array, Batch
+from tagbed.taggers.rounding import difference
 
 _MASS_EDGES = (50.0, 140.0, 175.0)  # GeV; a b jet's pair ends at 153
 _N_MASS, _MOST_FACTOR = len(_MASS_EDGES) + 1, 20.0

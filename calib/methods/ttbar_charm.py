@@ -32,11 +32,11 @@ from tagbed.calib.method import (
 )
 from tagbed.calib.methods import cms, recipes
 from tagbed.calib.methods.single_lepton_tnp import fitted_assignment, lepton_and_four_jets
-from tagbed.calib.rounding import difference
 from tagbed.calib.samples import BOTTOM, CHARM, FLAVOURS, Simulation
 from tagbed.calib.systematics import Inputs
 from tagbed.calib.top_reconstruction import JetAssignment
 from tagbed.core.tables import Array, Batch
+from tagbed.taggers.rounding import difference
 
 _TRANSVERSE_MASS = 50.0
 _LEVELS = (0.2, 0.4, 0.65)  # the share of events below each edge in -ln lambda

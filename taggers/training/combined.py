@@ -16,6 +16,7 @@ from torch.nn import functional
 from tagbed.core.tables import Array
 from tagbed.taggers.inputs.combined import N_KINEMATIC_BINS
 from tagbed.taggers.model import Model
+from tagbed.taggers.rounding import quantiles
 from tagbed.taggers.training.jets import Examples, Task, balanced, examples, spectrum_bins
 from tagbed.taggers.training.networks import DEVICE, Standardised, exported, fit, perceptron, tensor
 
@@ -68,9 +69,9 @@ class _Histograms(nn.Module):
         values, levels = jets.inputs[:, 2:], np.linspace(0, 1, _CSV_BINS + 1)[1:-1]
         weight = balanced(np.zeros(len(values), np.int64), jets.flavour, (1, 1, 1))
         edges = np.full((values.shape[1], _CSV_BINS), -np.inf, np.float32)
-        for own, column in zip(edges, values.T, strict=True):
-            if (known := ~np.isnan(column)).any():
-                own[1:] = np.quantile(column[known], levels, weights=weight[known], method="inverted_cdf")
+        for column_edges, column in zip(edges, values.T, strict=True):
+            known = ~np.isnan(column)
+            column_edges[1:] = quantiles(column[known], weight[known], levels)
         places = (values[:, :, None] > edges).sum(axis=2)
         shape = (3, values.shape[1], N_KINEMATIC_BINS, _CSV_BINS + 1)
         counts = _counts(shape, jets.flavour[:, None], np.arange(shape[1]), jets.inputs[:, 1:2], places)

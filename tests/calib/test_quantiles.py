@@ -4,10 +4,13 @@ import math
 from fractions import Fraction
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tagbed.calib.histograms import quantiles
+from tagbed.calib.samples import unweighting_ceiling
+from tagbed.taggers.performance import cut_for, cuts_for, efficiency
 
 SEEDS = st.integers(0, 2**32)
 SCALES = st.sampled_from([1.0, 1 + 2e-16, 0.1, 1 / 3]) | st.floats(-6, 6).map(lambda power: 10.0**power)
@@ -35,3 +38,31 @@ def test_entries_without_weight_are_no_quantile():
     values = np.array([1.0, 2.0, 3.0, 4.0])
     assert quantiles(values, np.array([0.0, 1.0, -1.0, 0.0]), [0, 0.5, 1]).tolist() == [2, 2, 3]
     assert quantiles(values, np.zeros(4), 0.5) == quantiles(values[:0], np.zeros(0), 0.5) == -np.inf
+
+
+@given(SEEDS, st.integers(1, 200), SCALES, TYPES)
+def test_of_two_cuts_that_are_equally_near_the_looser_is_taken(seed, tens, scale, dtype):
+    """Of 10 n + 5 jets a tenth is n + 1/2, and n + 1 of them pass."""
+    rng, size = np.random.default_rng(seed), 10 * tens + 5
+    scores, weight = rng.normal(size=size), rounded(np.ones(size), scale, dtype, rng)
+    assert np.sum(scores > cut_for(scores, weight, 0.1)) == tens + 1
+
+
+@given(SEEDS, SCALES, TYPES)
+def test_a_point_that_is_off_by_exactly_two_is_left_out(seed, scale, dtype):
+    """Of 500 jets, 0.1% is half a jet."""
+    weight = rounded(np.ones(500), scale, dtype, np.random.default_rng(seed))
+    assert cuts_for(np.arange(500.0), weight, {"M": 0.01, "T": 0.001}) == {"M": 494.0}
+
+
+@given(SEEDS, SCALES)
+def test_jets_whose_weights_cancel_have_no_efficiency(seed, scale):
+    rng = np.random.default_rng(seed)
+    assert np.isnan(efficiency(rng.random(60) < 0.5, scale * rng.permutation([1.0, -1.0] * 30)).value)
+
+
+@given(SEEDS, SCALES, TYPES)
+def test_unweighting_may_cut_off_exactly_one_per_cent(seed, scale, dtype):
+    """98 weights of 1 and one of 2 sum to 100, of which a ceiling at 1 cuts off 1."""
+    weight = rounded(np.r_[np.ones(98), 2.0], scale, dtype, np.random.default_rng(seed))
+    assert unweighting_ceiling(weight, "toy") == pytest.approx(0.99, rel=1e-6)

@@ -59,7 +59,9 @@ def with_muons_in_jets(toy, rng, events, pt_edges, n_jets=2, prongs=1, lepton=Fa
     subjets = Table(jets.rows.repeat(prongs), prongs * jets.offsets)
     subjets.rows["eta"] += 0.3 * (subjets.local_index % prongs)
 
-    muons = toy.table(MUONS, subjets.counts, eta=subjets["eta"], phi=subjets["phi"], pt=rng.uniform(4, 24, len(subjets)))
+    muons = toy.table(
+        MUONS, subjets.counts, eta=subjets["eta"], phi=subjets["phi"], pt=rng.uniform(4, 24, len(subjets))
+    )
     muons.rows["eta"] += rng.gamma(3, np.array([0.15, 0.2, 0.45])[flavour.repeat(prongs)]) / (2 * muons["pt"])
     muons.rows["charge"] = np.where(rng.random(len(muons)) < np.where(flavour == 1, 0.9, 0.5).repeat(prongs), 1, -1)
     if lepton:
@@ -76,7 +78,10 @@ def with_muons_in_jets(toy, rng, events, pt_edges, n_jets=2, prongs=1, lepton=Fa
     }
     fat_jets = Table.from_columns(columns | {"pt": columns["pt"] + 400}, jets.offsets)
     tables |= {"jets": jets, "small_jets": jets, "fat_jets": fat_jets, "subjets": subjets, "muons": muons}
-    return tables | {"electrons": toy.table(ELECTRONS, 0 * per_event), "jet_labels": toy.table(JET_LABELS, per_event, **labels)}
+    return tables | {
+        "electrons": toy.table(ELECTRONS, 0 * per_event),
+        "jet_labels": toy.table(JET_LABELS, per_event, **labels),
+    }
 
 
 def made_up(toy, rng, method, events):

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from tagbed.core.tables import Array
 
-# Sums of weights that differ by less than this share are equal. Single precision parts two sums by up to 1.2e-7.
-# It is no round number, so that equal weights do not land on this margin either.
-ROUNDING = math.sqrt(2) * 1e-7
+# Sums of weights that differ by less than this share are equal. Weights that are each off by a step of single precision
+# part two sums by up to 2.4e-7. It is no round number, so that equal weights do not land on this margin either.
+ROUNDING = math.sqrt(2) * 3e-7
 
 _SPARE_BITS = 21  # of a double's 53
 
@@ -42,3 +42,31 @@ def in_powers_of_two(weights: Array) -> Array:
     sizes = np.abs(weights, dtype=np.float64)
     with np.errstate(divide="ignore"):
         return np.asarray(np.exp2(np.rint(np.log2(sizes / sizes.mean()))))
+
+
+def first_least(values: Array, margin: float) -> int:
+    """The position of the least value, or of the first that exceeds it by no more than this margin for rounding."""
+    return int(np.argmax(values <= values.min() + margin))
+
+
+def quantiles(values: Array, weight: Array, levels: ArrayLike) -> Array:
+    """The least value at or below which each share of the weight lies: the inverse of the cumulative distribution.
+
+    Equal weights reach a round level exactly, and rounding would then choose between two neighbouring values. So a
+    level counts as reached from `ROUNDING` below it, which always gives the lower of the two.
+
+    Parameters
+    ----------
+    values
+        One number for each entry. Without an entry of some weight, every quantile is minus infinity.
+    weight
+        The entries' weights, of any normalisation. Their signs are ignored.
+    levels
+        The shares, from 0 to 1, in an array of any shape.
+    """
+    values, weight = values[weight != 0], np.abs(weight[weight != 0])
+    if not len(values):
+        return np.full(np.shape(levels), -np.inf)
+    order = np.argsort(values)
+    below = weight[order].cumsum(dtype=np.float64)
+    return np.asarray(values[order[np.searchsorted(below / below[-1], np.asarray(levels, float) - ROUNDING)]])
