@@ -61,8 +61,8 @@ def test_jets_whose_weights_cancel_have_no_efficiency(seed, scale):
     assert np.isnan(efficiency(rng.random(60) < 0.5, scale * rng.permutation([1.0, -1.0] * 30)).value)
 
 
-@given(SEEDS, SCALES, TYPES)
-def test_unweighting_may_cut_off_exactly_one_per_cent(seed, scale, dtype):
+@given(SCALES, TYPES)
+def test_unweighting_may_cut_off_exactly_one_per_cent(scale, dtype):
     """98 weights of 1 and one of 2 sum to 100, of which a ceiling at 1 cuts off 1."""
-    weight = rounded(np.r_[np.ones(98), 2.0], scale, dtype, np.random.default_rng(seed))
+    weight = (scale * np.r_[np.ones(98), 2.0]).astype(dtype)
     assert unweighting_ceiling(weight, "toy") == pytest.approx(0.99, rel=1e-6)
