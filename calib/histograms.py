@@ -7,17 +7,19 @@ covariance A diag(w^2) A^T, which includes the correlation of cells that one eve
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
 from tagbed.calib.samples import FLAVOURS
 from tagbed.core.tables import Array, offsets_of
+from tagbed.taggers.rounding import quantiles as quantiles
+from tagbed.taggers.rounding import summable
 
 Counts = dict[str, Array]  # histograms by name
 
-_STEP = 0.05  # of the errors, over which slopes are taken
+_STEP = 1 / 16  # of the errors, over which slopes are taken; a power of two, so that sums of weights stay exact
 _DIRECTIONS_AT_A_TIME = 50
 
 
@@ -49,6 +51,14 @@ def by_flavours(labelled: Array) -> Array:
     return np.asarray(labelled.sum(axis=0).reshape(len(FLAVOURS), len(FLAVOURS), *labelled.shape[2:]))
 
 
+def fittable(seen: Array) -> Array:
+    """Counts of at least 0, without which a Poisson likelihood has no maximum.
+
+    Only a simulation with negative weights that stands in for the data has lower ones.
+    """
+    return np.asarray(np.maximum(seen, 0.0))
+
+
 @dataclass(frozen=True)
 class Histograms:
     """A method's histograms of one sample. Weights are given for `events`, the selected ones."""
@@ -67,9 +77,9 @@ class Histograms:
         matrix = sparse.csr_array((np.ones(len(cells)), (cells, columns)), shape=(starts[-1], len(events)))
         return cls({name: part.shape for name, part in entries.items()}, events, matrix)
 
-    def cells(self, weights: Array) -> Array:
-        """The sums of weights in all cells, as one vector."""
-        return np.asarray(self.matrix @ weights)
+    def cells(self, weights: Array, copies: Array | int = 1) -> Array:
+        """The sums of weights in all cells, as one vector. A bootstrap takes each event in a number of copies."""
+        return np.asarray(self.matrix @ (summable(weights) * copies))
 
     def unpack(self, cells: Array) -> Counts:
         counts, start = {}, 0
@@ -77,12 +87,15 @@ class Histograms:
             counts[name] = cells[start : (start := start + math.prod(shape))].reshape(shape)
         return counts
 
-    def counts(self, weights: Array) -> Counts:
-        return self.unpack(self.cells(weights))
+    def counts(self, weights: Array, copies: Array | int = 1) -> Counts:
+        return self.unpack(self.cells(weights, copies))
 
 
 class Counted(NamedTuple):
-    """Histograms with each selected event's weight, and the variance of that weight."""
+    """Histograms with each selected event's weight, and the variance of that weight.
+
+    Counted events, such as data, give one and the same array as both: a Poisson count is its own variance.
+    """
 
     histograms: Histograms
     weights: Array
@@ -99,7 +112,7 @@ def propagate(
     """
     cells = np.concatenate([sample.histograms.cells(sample.weights) for sample in samples])
     ends = np.cumsum([sample.histograms.matrix.shape[0] for sample in samples])[:-1]
-    errors = np.sqrt(np.concatenate([sample.variances for sample in samples]))
+    errors = summable(np.sqrt(np.concatenate([sample.variances for sample in samples])))
     root = sparse.block_diag([sample.histograms.matrix for sample in samples], format="csr").multiply(errors).tocsr()
     root.eliminate_zeros()
     filled = np.flatnonzero(np.diff(root.indptr))
@@ -133,7 +146,7 @@ def replicate(function: Callable[[Counts], Array], sample: Counted, replicas: in
     """The same covariance from replicas of each cell on its own: Poisson for counts, and Gaussian for weights."""
     histograms = sample.histograms
     cells, errors = histograms.cells(sample.weights), np.sqrt(histograms.cells(sample.variances))
-    are_counts = np.all(sample.weights == 1)
+    are_counts = sample.weights is sample.variances  # not by value: a simulation's weights may happen to be 1
     draws = (rng.poisson(cells).astype(float) if are_counts else rng.normal(cells, errors) for _ in range(replicas))
     return covariance_of([function(histograms.unpack(draw)).ravel() for draw in draws])
 
@@ -141,10 +154,3 @@ def replicate(function: Callable[[Counts], Array], sample: Counted, replicas: in
 def covariance_of(replicas: Sequence[Array]) -> Array:
     """Of vectors, each pair of places from the replicas in which both are finite; NaN where there are none."""
     return np.asarray(np.ma.cov(np.ma.masked_invalid(replicas), rowvar=False).filled(np.nan))
-
-
-def quantiles(values: Array, weight: Array, levels: Any) -> Array:
-    """Of weighted values; minus infinity if there are none."""
-    if not len(values):
-        return np.full(np.shape(levels), -np.inf)
-    return np.asarray(np.quantile(values, levels, weights=np.abs(weight), method="inverted_cdf"))

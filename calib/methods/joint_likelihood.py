@@ -20,7 +20,7 @@ from tagbed.calib import systematics
 from tagbed.calib.axes import Axis
 from tagbed.calib.fit.likelihood import Likelihood, free_parameters
 from tagbed.calib.fit.minimise import fitted_values
-from tagbed.calib.histograms import Counts, Entries
+from tagbed.calib.histograms import Counts, Entries, fittable
 from tagbed.calib.method import (
     CountsProbes,
     Scorer,
@@ -29,15 +29,15 @@ from tagbed.calib.method import (
     score_interval,
     share,
     tagged,
-    tagged_non_b,
     with_inclusive,
 )
 from tagbed.calib.methods import atlas, recipes
-from tagbed.calib.methods.likelihood import top_like
+from tagbed.calib.methods.likelihood import mistag_rates, top_like
 from tagbed.calib.samples import BOTTOM, Simulation
 from tagbed.calib.selections import central_jets, count_in_events
 from tagbed.calib.systematics import Inputs
 from tagbed.core.tables import Array, Batch
+from tagbed.taggers.rounding import difference
 
 _MASS_EDGES = (50.0, 140.0, 175.0)  # GeV; a b jet's pair ends at 153
 _N_MASS, _MOST_FACTOR = len(_MASS_EDGES) + 1, 20.0
@@ -125,14 +125,14 @@ class JointLikelihood(CountsProbes):
 
     def estimate(self, data: Counts, mc: Counts, inputs: Inputs) -> Array:
         jets = mc["probes"].sum(axis=0)
-        mistag = np.minimum.accumulate(
-            np.minimum(share(tagged_non_b(jets, inputs), jets[:BOTTOM].sum(axis=(0, 1))), 1.0)
-        )
+        mistag = np.minimum.accumulate(mistag_rates(jets, inputs))
         points, bins = mistag.shape
         chance = np.ones((bins, points + 1, 2))  # 1 where a factor is fitted
-        chance[:, 1:, 0] = in_intervals(share(mistag, mistag[0]).T)[:, 1:]
+        given_loosest = share(mistag, mistag[0]).T
+        chance[:, 1:, 0] = difference(given_loosest, np.c_[given_loosest[:, 1:], np.zeros(bins)])
         events = np.tensordot(np.kron(_IS_B, _IS_B), mc["flavours"].sum(axis=0), 1).reshape(2, 2, bins, bins, -1)
         events = _smoothed(events)
+        events *= share(data["tags"].sum(), events.sum())  # so that N is near 1, and far from its bounds
         nominal = np.einsum("fgklm,ksf,ltg->klmstfg", events, chance, chance).reshape(*data["tags"].shape, 4)
 
         passed = np.vstack([jets[BOTTOM].sum(axis=0), tagged(jets[BOTTOM])])
@@ -141,7 +141,7 @@ class JointLikelihood(CountsProbes):
         chances, factors = np.r_[steps, mistag[0].clip(0.01, 0.99)], np.r_[np.ones(bins), np.maximum(norms, 0.01), 1.0]
         upper = np.r_[np.ones(len(chances)), np.full(len(factors), _MOST_FACTOR)]
         parameters = free_parameters(np.r_[chances, factors], 0.0, upper)
-        model = _empty_masses_merged(nominal, data["tags"])
+        model = _empty_masses_merged(nominal, fittable(data["tags"]))
         fitted = fitted_values(Likelihood.of_products(parameters, _factors(points, bins), *model))
         steps, _, others, norms = np.split(fitted[:-1], len(steps) + bins * np.arange(3))
 

@@ -18,7 +18,7 @@ from tagbed.calib import systematics
 from tagbed.calib.axes import Axis
 from tagbed.calib.fit.likelihood import Likelihood, free_parameters
 from tagbed.calib.fit.minimise import fitted_values
-from tagbed.calib.histograms import Counts, Entries, by_flavours
+from tagbed.calib.histograms import Counts, Entries, by_flavours, fittable
 from tagbed.calib.method import (
     Method,
     Scorer,
@@ -36,6 +36,7 @@ from tagbed.calib.samples import BOTTOM, CHARM, FLAVOURS, Simulation
 from tagbed.calib.systematics import Inputs
 from tagbed.calib.top_reconstruction import JetAssignment
 from tagbed.core.tables import Array, Batch
+from tagbed.taggers.rounding import difference
 
 _TRANSVERSE_MASS = 50.0
 _LEVELS = (0.2, 0.4, 0.65)  # the share of events below each edge in -ln lambda
@@ -108,12 +109,12 @@ class TtbarCharm(Method):
         rates = share(tagged(probes), probes.sum(axis=2, keepdims=True))[..., 0]  # [probe, flavour, point]
         points, start = rates.shape[-1], rates[:, CHARM].clip(0.02, 0.98)
         rates = np.minimum(rates * [inputs["light"][:, 0], np.ones(points), inputs["b"][:, 0]], 1.0)
-        chance = np.stack([rates, 1 - rates], axis=-1)
+        chance = np.stack([rates, difference(1.0, rates)], axis=-1)
         chance[:, CHARM] = 1.0  # the fitted factors stand for these
         nominal = np.einsum("fgl,fwi,gwj->wlijfg", events * data["pairs"].sum() / events.sum(), chance[0], chance[1])
         passes = np.arange(points + 1) > np.arange(points)[:, None]
         outcomes = np.stack([passes, ~passes], axis=1).astype(float)
-        seen = np.einsum("lst,wis,wjt->wlij", data["pairs"], outcomes, outcomes)
+        seen = fittable(np.einsum("lst,wis,wjt->wlij", data["pairs"], outcomes, outcomes))
         parameters = free_parameters(np.c_[start.T, np.ones((points, 2))].ravel(), *np.tile(_BOUNDS, points))
         likelihood = Likelihood.of_products(parameters, _factors(points), nominal.reshape(*seen.shape, -1), seen)
         charm = probes[:, CHARM].sum(axis=(1, 2))
