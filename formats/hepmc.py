@@ -5,7 +5,8 @@ A block of events is parsed at once, several times faster than through pyhepmc, 
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from math import isclose
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +15,17 @@ from tagbed.core.errors import InputError
 from tagbed.core.schema.collision import EVENTS
 from tagbed.core.tables import Array, Batch, Table, offsets_of
 from tagbed.core.units import GeV, MeV, cm, mm, pb
+from tagbed.formats.census import Census, joined
+from tagbed.formats.named_weights import chosen_weight, column_names, nominal_weight, variations, with_columns_of
 from tagbed.formats.records import BadEventError, Record, particles_of, require
-from tagbed.formats.text import numbers_by_line, read_blocks
+from tagbed.formats.text import numbers_by_line, numbers_by_text, read_blocks
 
 BLOCK_BYTES = 1 << 23
 MAX_EVENT_BYTES = 1 << 27
 
 _LISTING = re.compile(rb"HepMC::(Asciiv3|IO_GenEvent)-START_EVENT_LISTING")
-_END = b"-END_EVENT_LISTING"
+_EVENT, _END = b"\nE ", b"-END_EVENT_LISTING"
+_NAMES_2, _NAMES_3 = re.compile(rb"\nN ([^\r\n]*)"), re.compile(rb"\nW ([^\r\n]*)")
 _UNITS = {b"GEV MM": (GeV, mm), b"GEV CM": (GeV, cm), b"MEV MM": (MeV, mm), b"MEV CM": (MeV, cm)}
 
 
@@ -67,54 +71,96 @@ class _Lines:
         return np.bincount(self.event, minlength=n_events)
 
 
-class HepMCFile:
-    """Iterate over it for batches. `cross_section` is the last that the file has stated so far, in pb, or None."""
+@dataclass
+class _Listing:
+    """One part of a file, from its START_EVENT_LISTING line on. Its first events settle the names of its weights."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.cross_section: float | None = None
-        opening = next(read_blocks(path, 1 << 20), b"")
-        listing = _LISTING.search(opening)
-        if listing is None:
+    is_version_3: bool
+    header: bytes  # what stands before its first event
+    names: list[str] = field(default_factory=list)
+    nominal: int = 0
+    census: Census = field(default_factory=Census)
+    sum_of_weights: float = 0.0
+
+
+class HepMCFile:
+    """Iterate over it for batches. Each part of a concatenated file is read under its own header.
+
+    Parameters
+    ----------
+    path
+        The file, plain or gzipped.
+    nominal_weight
+        The name of the weight to use, if not the one that the generators' conventions point to.
+    """
+
+    def __init__(self, path: Path, nominal_weight: str | None = None) -> None:
+        self.path, self._nominal_weight = path, nominal_weight
+        self._listings: list[_Listing] = []
+        if not _LISTING.search(next(read_blocks(path, 1 << 20), b"").partition(_EVENT)[0]):
             raise InputError(f"{path} is not a HepMC2, HepMC3 or Les Houches file, plain or gzipped")
-        self._is_version_3 = listing[1] == b"Asciiv3"
-        self._weight_names = _weight_names(opening, self._is_version_3)
+
+    @property
+    def census(self) -> Census:
+        """Of the events read so far, with the last cross section that each part has stated."""
+        return joined(self.path, [listing.census for listing in self._listings])
+
+    @property
+    def cross_section(self) -> float | None:
+        """In pb, or None if the file has stated none so far."""
+        return self.census.cross_section
+
+    @property
+    def states_running_sum(self) -> bool:
+        """Whether the stated cross section is the sum of the weights so far, as MadGraph's is: only the last counts."""
+        last = self._listings[-1]
+        return last.census.events > 1 and isclose(last.census.cross_section or 0.0, last.sum_of_weights, rel_tol=1e-4)
 
     def __iter__(self) -> Iterator[Batch]:
-        done = 0
-        for text in self._whole_events():
+        self._listings, first, done = [], None, 0
+        for listing, text in self._sections():
             try:
-                batch = self._parse(text)
+                batch = self._parse(listing, text)
             except BadEventError as error:
                 raise InputError(f"{self.path}: event {done + error.event + 1} (counted from 1) {error}") from None
-            self._note_cross_section(text)
+            listing.census = _with_cross_section(listing, text).with_events(batch["particles"])
+            listing.sum_of_weights += float(batch["events"]["weight"].sum())
+            first = first or batch
             done += batch["events"].n_events
-            yield batch
+            yield with_columns_of(first, batch, self.path)
+        self._check_one_sample(self._listings)
 
-    def _whole_events(self) -> Iterator[bytes]:
-        """Pieces of the text that each start with an event and end with a whole one."""
+    def _check_one_sample(self, listings: list[_Listing]) -> None:
+        joined(self.path, [listing.census for listing in listings])
+
+    def _sections(self) -> Iterator[tuple[_Listing, bytes]]:
+        """Pieces of whole events, each with the listing that it belongs to."""
+        for piece, ends_file in self._pieces():
+            continued, *started = _LISTING.split(piece)
+            sections = [(b"", continued), *zip(started[::2], started[1::2], strict=True)]
+            for place, (version, text) in enumerate(sections):
+                header, opening, events = text.partition(_EVENT)
+                if version:
+                    self._check_one_sample(self._listings[:1] + self._listings[1:][-1:])
+                    self._listings.append(_Listing(version == b"Asciiv3", header))
+                if self._listings and (ends_file or place < len(sections) - 1) and _END not in text:
+                    raise InputError(f"{self.path} is cut short: it lacks an END_EVENT_LISTING line")
+                if opening:
+                    yield self._listings[-1], opening + events
+
+    def _pieces(self) -> Iterator[tuple[bytes, bool]]:
+        """The text, cut before the start of an event now and then, and whether each piece is the last."""
         rest = b""
         for block in read_blocks(self.path, BLOCK_BYTES):
-            text = rest + block
-            first, last = text.find(b"\nE "), text.rfind(b"\nE ")
-            if last > first:
-                yield text[first:last]
-            rest = text[max(last, 0) :]
+            rest += block
+            if (cut := rest.rfind(_EVENT)) > 0:
+                yield rest[:cut], False
+                rest = rest[cut:]
             if len(rest) > MAX_EVENT_BYTES:
                 raise InputError(f"{self.path} has an event of more than {MAX_EVENT_BYTES >> 20} MB of text")
-        if _END not in rest:
-            raise InputError(f"{self.path} is cut short: it does not end with an END_EVENT_LISTING line")
-        if rest.startswith(b"\nE "):
-            yield rest
+        yield rest, True
 
-    def _note_cross_section(self, text: bytes) -> None:
-        start = text.rfind(b"\nA 0 GenCrossSection " if self._is_version_3 else b"\nC ")
-        if start >= 0:
-            _, numbers = numbers_by_line(text[start + 1 :].partition(b"\n")[0] + b" 0", b"AC")
-            value = float(numbers[2 if self._is_version_3 else 0])
-            self.cross_section = value * pb if 0.0 < value < np.inf else self.cross_section
-
-    def _parse(self, text: bytes) -> Batch:
+    def _parse(self, listing: _Listing, text: bytes) -> Batch:
         rows, numbers = numbers_by_line(text, b"EPUVW")
         event = np.cumsum(rows["letter"] == ord("E")) - 1
         events, particles, units, vertices, weights = (
@@ -125,39 +171,78 @@ class HepMCFile:
                 strict=True,
             )
         )
-        n_events, n_weights = len(events.event), max(1, len(self._weight_names))
-        if self._is_version_3:
+        n_events = len(events.event)
+        if listing.is_version_3:
             record = _record_3(events, vertices, particles)
-            weights, first_weight = weights.first_of_each_event(), np.zeros(n_events, np.int64)
-            has_weights = weights.counts(n_events) > 0
+            weights = weights.first_of_each_event()
+            first_weight, n_weights = np.zeros(len(weights.event), np.int64), weights.rows["count"]
         else:
             record = _record_2(events, vertices, particles)
             first_weight = 12 + events.integer(10)  # they follow a list of random states
-            has_weights = events.integer(first_weight - 1) > 0
-            weights = events.where(has_weights)
-        values = np.ones((n_events, n_weights))
-        values[has_weights] = weights.reals(first_weight[has_weights], n_weights)
+            n_weights = events.integer(first_weight - 1)
+            require(first_weight + n_weights <= events.rows["count"], events.event, "has fewer weights than it states")
+            given = n_weights > 0
+            weights, first_weight, n_weights = events.where(given), first_weight[given], n_weights[given]
+
+        is_first = not listing.names
+        if is_first:
+            listing.names = _weight_names(listing, text, int(n_weights[0]) if len(n_weights) else 1)
+        require(n_weights == len(listing.names), weights.event, "does not have one weight for each name")
+        if not listing.is_version_3 and any(_quoted(line) != listing.names for line in set(_NAMES_2.findall(text))):
+            raise BadEventError(0, "or one soon after it does not have the first event's names of weights")
+        values = np.ones((n_events, len(listing.names)))
+        values[weights.event] = weights.reals(first_weight, len(listing.names))
+        if is_first:
+            listing.nominal = self._nominal(listing, values)
 
         table = np.zeros(n_events, EVENTS.dtype)
-        table["number"], table["weight"], table["trials"] = events.integer(0, 2**53), values[:, 0], 1
+        table["number"], table["weight"], table["trials"] = events.integer(0, 2**53), values[:, listing.nominal], 1
         batch = {"events": Table.per_event(table), "particles": particles_of(record, *_units(text, units, n_events))}
-        if n_weights > 1:
-            factors = np.divide(values, values[:, :1], out=np.ones_like(values), where=values[:, :1] != 0.0)
-            columns = zip(self._weight_names[1:], factors.astype(np.float32).T[1:], strict=True)
-            batch["variations"] = Table.from_columns(dict(columns))
-        return batch
+        return batch | variations(column_names(listing.names), values, listing.nominal)
+
+    def _nominal(self, listing: _Listing, values: Array) -> int:
+        if self._nominal_weight is not None:
+            return chosen_weight(listing.names, self._nominal_weight)
+        # HepMC2 sorts the weights by name, and a HepMC3 file in that order may have been converted from it.
+        in_given_order = listing.is_version_3 and listing.names != sorted(listing.names)
+        return nominal_weight(self.path, listing.names, values, in_given_order)
 
 
-def _weight_names(opening: bytes, is_version_3: bool) -> list[str]:
-    """The names that the file gives its weights, made fit to name columns."""
-    if is_version_3:
-        line = re.search(rb"\nW ([^\r\n]*)", opening.partition(b"\nE ")[0])
-        names = line[1].strip().split(rb"\|") if line else []
+def _quoted(line: bytes) -> list[str]:
+    return re.findall(r'"([^"]*)"', line.decode(errors="replace"))
+
+
+def _weight_names(listing: _Listing, events: bytes, n_weights: int) -> list[str]:
+    """A name for each weight of the first event, which is empty where the file gives none."""
+    if not listing.is_version_3:
+        names = _quoted(line[1]) if (line := _NAMES_2.search(events)) else []
+    elif line := _NAMES_3.search(listing.header):
+        # The library writes "\|" between names, which may then hold spaces, and also reads names between spaces.
+        text = line[1].decode(errors="replace").strip()
+        names = text.split("\\|")
+        if len(names) < n_weights:
+            names = text.replace("\\|", " ").split()
     else:
-        line = re.search(rb"\nN ([^\r\n]*)", opening)
-        names = re.findall(rb'"([^"]*)"', line[1]) if line else []
-    texts = [name.decode(errors="replace").replace("/", "_") for name in names]
-    return [text if text.strip(".") and texts.count(text) == 1 else f"{text}#{i}" for i, text in enumerate(texts)]
+        names = []
+    return names + [""] * (n_weights - len(names))
+
+
+def _with_cross_section(listing: _Listing, events: bytes) -> Census:
+    """The listing's census with the last cross section that these events state, if they state one.
+
+    HepMC2 has "C value error". HepMC3 has "value error accepted attempted", and may add a pair for each further weight.
+    """
+    mark = b"\nA 0 GenCrossSection " if listing.is_version_3 else b"\nC "
+    if (start := events.rfind(mark)) < 0:
+        return listing.census
+    lines, numbers = numbers_by_text([events[start + len(mark) :].partition(b"\n")[0]])
+    words = np.append(numbers[: lines["count"][0]], [0.0, 0.0])
+    place = 2 + 2 * listing.nominal if listing.nominal else 0
+    value, error = words[place : place + 2] if place + 1 < len(words) and words[place] > 0.0 else words[:2]
+    if not 0.0 < value < np.inf:
+        return listing.census
+    relative_error = float(error / value) if 0.0 < error < np.inf else 0.0
+    return replace(listing.census, cross_section=float(value * pb), relative_error=relative_error)
 
 
 def _units(text: bytes, lines: _Lines, n_events: int) -> tuple[Array, Array]:

@@ -1,7 +1,12 @@
-"""Les Houches event files (hep-ph/0609017), streamed into "events", "partons" and "variations"."""
+"""Les Houches event files (hep-ph/0609017), streamed into "events", "partons" and "variations".
+
+A block of events is parsed at once, over twice as fast as through pylhe, which is the tests' oracle.
+"""
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +14,11 @@ import numpy as np
 from tagbed.core.errors import InputError
 from tagbed.core.schema.collision import EVENTS, INCOMING, OUTGOING, PARTONS, RESONANCE
 from tagbed.core.tables import Array, Batch, Table, offsets_of, ranges
+from tagbed.formats.census import Census, joined
+from tagbed.formats.lhe_header import Header, WeightSums, check_unmerged, read_header, weight_name
+from tagbed.formats.named_weights import chosen_weight, column_names, variations, with_columns_of
 from tagbed.formats.records import BadEventError, require
-from tagbed.formats.text import numbers_by_line, read_blocks
+from tagbed.formats.text import numbers_by_text, read_blocks
 
 BLOCK_BYTES = 1 << 22
 MAX_SECTION_BYTES = 1 << 27  # of the header, or of one event
@@ -19,110 +27,157 @@ MAX_PARTONS = 500  # the format's own limit
 # Numbers are printed with six digits or more.
 _TOLERANCE = 1e-4
 
-_INIT = re.compile(rb".*<init(?:\s[^>]*)?>([^<#]*)", re.DOTALL)
+_START, _END = b"<LesHouchesEvents", b"</LesHouchesEvents>"
 _EVENT = re.compile(rb"<event(?:\s[^>]*)?>([^<#]*)")
-_NAMED_WEIGHT = re.compile(rb"""<wgt\s[^>]*?id\s*=\s*["']([^"']*)["'][^>]*>([^<]*)""")
-_ONE_LINE = bytes.maketrans(b"\ndD", b" ee")  # Fortran may write exponents with a D
+_NAMED_WEIGHT = re.compile(rb"<(?:wgt|weight)\b([^>]*)>([^<]*)")
+_WEIGHT_LIST = re.compile(rb"<weights(?:\s[^>]*)?>([^<]*)")
+_FIRST_WEIGHT = "XWGTUP"  # the format's name for the weight on an event's first line
 
 # The words of an event's first line and of each particle's line.
-_COUNT, _, _WEIGHT, _SCALE, _, _, _EVENT_WORDS = range(7)
+_COUNT, _PROCESS, _WEIGHT, _SCALE, _, _, _EVENT_WORDS = range(7)
 _PDG_ID, _STATUS, _MOTHER, _, _COLOUR, _ANTICOLOUR, _PX, _PY, _PZ, _ENERGY, _MASS, _, _, _PARTON_WORDS = range(14)
 
 
 def is_lhe(path: Path) -> bool:
     """Whether a file, plain or gzipped, opens as a Les Houches file does."""
-    return b"<LesHouchesEvents" in next(read_blocks(path, 1 << 16), b"")
+    return _START in next(read_blocks(path, 1 << 16), b"")
 
 
-def _numbers(texts: list[bytes]) -> tuple[Array, Array]:
-    """The numbers of each text, as `numbers_by_line` gives them."""
-    return numbers_by_line(b"\0".join([b"", *texts]).translate(_ONE_LINE).replace(b"\0", b"\nE "), b"E")
+class _FurtherWeights:
+    """Those that an event has in <wgt> tags and in a <weights> list. All under one header must be like the first."""
+
+    def __init__(self, header: Header, events: bytes) -> None:
+        event = events.partition(b"</event>")[0]
+        self._tags = [attributes for attributes, _ in _NAMED_WEIGHT.findall(event)]
+        self._listed = sum(len(text.split()) for text in _WEIGHT_LIST.findall(event))
+        is_declared = len(header.weight_names) == self._listed
+        listed = header.weight_names if is_declared else [str(place + 1) for place in range(self._listed)]
+        self.names = [*map(weight_name, self._tags), *listed]
+
+    def values(self, text: bytes, n_events: int) -> Array:
+        """[event, name]."""
+        pieces, lists = _NAMED_WEIGHT.split(text), _WEIGHT_LIST.findall(text)
+        tags, tagged = pieces[1::3], pieces[2::3]
+        lines, numbers = numbers_by_text([*tagged, *lists])
+        sizes = np.repeat([1, self._listed], [len(tagged), len(lists)])
+        is_listed = sizes[len(tagged) :].sum() == n_events * self._listed
+        if tags != self._tags * n_events or not is_listed or not np.array_equal(lines["count"], sizes):
+            raise BadEventError(0, "or one soon after it does not have the first event's list of weights")
+        from_tags = numbers[: len(tagged)].reshape(n_events, len(self._tags))
+        values = np.hstack([from_tags, numbers[len(tagged) : sizes.sum()].reshape(n_events, self._listed)])
+        require(np.isfinite(values).all(axis=1), np.arange(n_events), "has a weight that is not a finite number")
+        return values
 
 
 class LHEFile:
-    """Iterate over it for batches, whose events are numbered from 0. `sqrt_s` is the file's collision energy in GeV.
+    """Iterate over it for batches, whose events are numbered from 0 and whose weights average to the cross section.
 
-    Opening reads the file through once. That refuses a truncated file before any work is done, and scales the weights
-    so that their mean is the stated cross section, whichever convention the file follows.
+    Opening reads the file through once, to normalise the weights and to refuse a bad file before any work is done.
+    Each part of a concatenated file is read under its own header.
+
+    Parameters
+    ----------
+    path
+        The file, plain or gzipped.
+    nominal_weight
+        The id of a further weight to use in place of that on each event's first line.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, nominal_weight: str | None = None) -> None:
+        self.path, self._nominal_weight = path, nominal_weight
         if not is_lhe(path):
             raise InputError(f"{path} is not a Les Houches file, plain or gzipped")
-        sections = self._sections()
-        self.sqrt_s, stated = self._beams_and_cross_section(next(sections))
-        total, count, self._weight_names = 0.0, 0, []
-        for text in sections:
-            if count == 0:
-                self._weight_names = [name for name, _ in _NAMED_WEIGHT.findall(text.partition(b"</event>")[0])]
-            try:
+        parts: list[WeightSums] = []
+        done = 0
+        for header, text in self._sections():
+            if not parts or header is not parts[-1].header:
+                parts.append(WeightSums(header))
+            check_unmerged(path, header, text)
+            with self._naming_events(done):
                 _, first, numbers = _events(text)
-            except BadEventError as error:
-                raise self._refusal(count, error) from None
-            total, count = total + float(numbers[first + _WEIGHT].sum()), count + len(first)
-        if count == 0:
+                parts[-1].add(numbers[first + _PROCESS], numbers[first + _WEIGHT])
+            done += len(first)
+        if not parts:
             raise InputError(f"{path} holds no events")
-        self._weight_scale = stated * count / total if stated > 0.0 and total > 0.0 else 1.0
+        if len({(part.header.beams, part.header.sqrt_s) for part in parts}) > 1:
+            raise InputError(f"{path} joins parts with different beams: simulate each part as a file of its own")
+        self.beams, self.sqrt_s = parts[0].header.beams, parts[0].header.sqrt_s  # PDG codes, and GeV
+        self._parts = [part.normalisation(path) for part in parts]
+        self._read: list[Census] = []
+        joined(path, [census for _, census in self._parts])  # refuses parts whose cross sections differ
+
+    @property
+    def census(self) -> Census:
+        """Of the events read so far."""
+        return joined(self.path, self._read)
 
     def __iter__(self) -> Iterator[Batch]:
-        sections, done = self._sections(), 0
-        next(sections)
-        for text in sections:
-            try:
-                batch = self._parse(text, done)
-            except BadEventError as error:
-                raise self._refusal(done, error) from None
+        parts, current, first, done = iter(self._parts), None, None, 0
+        self._read = []
+        for header, text in self._sections():
+            if header is not current:
+                current, further, (scale, census) = header, _FurtherWeights(header, text), next(parts)
+                self._read.append(replace(census, events=0))
+            with self._naming_events(done):
+                batch = self._parse(text, done, header, scale, further)
+            first = first or batch
+            self._read[-1] = self._read[-1].with_events(batch["partons"])
             done += batch["events"].n_events
-            yield batch
+            yield with_columns_of(first, batch, self.path)
+        joined(self.path, self._read)  # refuses parts whose particles differ
 
-    def _refusal(self, done: int, error: BadEventError) -> InputError:
-        return InputError(f"{self.path}: event {done + error.event + 1} (counted from 1) {error}")
+    @contextmanager
+    def _naming_events(self, done: int) -> Iterator[None]:
+        try:
+            yield
+        except BadEventError as error:
+            raise InputError(f"{self.path}: event {done + error.event + 1} (counted from 1) {error}") from None
 
-    def _sections(self) -> Iterator[bytes]:
-        """The text up to the end of the init block, then pieces of whole events."""
-        rest, closing = b"", b"</init>"
+    def _sections(self) -> Iterator[tuple[Header, bytes]]:
+        """Pieces of whole events, each with the header that it stands under."""
+        rest, header = b"", None
         for block in read_blocks(self.path, BLOCK_BYTES):
             rest += block
-            if closing == b"</init>" and closing in rest:
-                header, _, rest = rest.partition(closing)
-                closing = b"</event>"
-                yield header
-            if closing == b"</event>" and closing in rest:
-                events, _, rest = rest.rpartition(closing)
-                yield events + closing
+            while header is not None or b"</init>" in rest:
+                if header is None:
+                    text, _, rest = rest.partition(b"</init>")
+                    header = read_header(self.path, text)
+                body, next_part, rest = rest.partition(_START)
+                events, closing, tail = body.rpartition(b"</event>")
+                if b"</init>" in events:
+                    raise InputError(f"{self.path} has a second <init> block among its events")
+                if closing:
+                    yield header, events + closing
+                if not next_part:
+                    rest = tail
+                    break
+                self._check_closed(tail)
+                header = None
             if len(rest) > MAX_SECTION_BYTES:
                 raise InputError(f"{self.path} has a header or an event of more than {MAX_SECTION_BYTES >> 20} MB")
-        if closing == b"</init>" or b"</LesHouchesEvents>" not in rest or _EVENT.search(rest):
+        self._check_closed(b"" if header is None else rest)
+
+    def _check_closed(self, after_last_event: bytes) -> None:
+        if _END not in after_last_event or _EVENT.search(after_last_event):
             raise InputError(f"{self.path} is cut short: it lacks a closing </init>, </event> or </LesHouchesEvents>")
 
-    def _beams_and_cross_section(self, header: bytes) -> tuple[float, float]:
-        found = _INIT.match(header)
-        lines, numbers = _numbers([found[1] if found else b""])
-        words = numbers[: lines["count"][0]]
-        if len(words) < 14 or not np.isfinite(words[:14]).all() or not 1 <= words[9] <= (len(words) - 10) // 4:
-            raise InputError(f"{self.path} has an <init> block that cannot be read")
-        if not words[0] == words[1] == 2212 or not words[2] == words[3] > 0.0:
-            raise InputError(f"{self.path} is not for two proton beams of equal energy")
-        return 2.0 * float(words[2]), float(words[10::4][: int(words[9])].sum())
-
-    def _parse(self, text: bytes, first_number: int) -> Batch:
+    def _parse(self, text: bytes, first_number: int, header: Header, scale: Array, further: _FurtherWeights) -> Batch:
         counts, first, numbers = _events(text)
         event = np.repeat(np.arange(len(counts)), counts)
         words = numbers[ranges(first + _EVENT_WORDS, counts * _PARTON_WORDS)].reshape(-1, _PARTON_WORDS)
-        weight = numbers[first + _WEIGHT]
+        names = [_FIRST_WEIGHT, *further.names]
+        weights = np.column_stack([numbers[first + _WEIGHT], further.values(text, len(counts))])
+        nominal = 0 if self._nominal_weight is None else chosen_weight(names, self._nominal_weight)
         events = np.zeros(len(counts), EVENTS.dtype)
         events["number"], events["trials"] = first_number + np.arange(len(counts)), 1
-        events["weight"] = weight * self._weight_scale
+        events["weight"] = weights[:, nominal] * scale[header.process_index(numbers[first + _PROCESS])]
         batch = {"events": Table.per_event(events), "partons": _partons(words, event, numbers[first + _SCALE])}
-        if self._weight_names:
-            batch["variations"] = _variations(text, self._weight_names, weight)
-        return batch
+        return batch | variations([f"lhe_{column}" for column in column_names(names)], weights, nominal)
 
 
 def _events(text: bytes) -> tuple[Array, Array, Array]:
     """Each event's number of particles and where its words start, and all words."""
-    lines, numbers = _numbers(_EVENT.findall(text))
+    lines, numbers = numbers_by_text(_EVENT.findall(text))
     event, first = np.arange(len(lines)), lines["first"]
     if len(lines) != text.count(b"</event>"):
         raise BadEventError(0, "or one soon after it lacks its opening or its closing tag")
@@ -206,16 +261,3 @@ def _check_physics(partons: Table) -> None:
     keys = [((event << 32) + tags)[(tags > 0) & (sign != 0.0)] for tags in (starts, ends)]
     lines, uses = np.unique(np.concatenate(keys), return_counts=True)
     require((uses == 2) & np.isin(lines, keys[0]) & np.isin(lines, keys[1]), lines >> 32, "has an open colour line")
-
-
-def _variations(text: bytes, names: list[bytes], weight: Array) -> Table:
-    """The weights of the rwgt blocks as factors, in columns lhe_ID."""
-    found = np.array(_NAMED_WEIGHT.findall(text)).reshape(-1, 2)
-    if len(found) != len(weight) * len(names) or np.any(found[:, 0].reshape(-1, len(names)) != names):
-        raise BadEventError(0, "or one soon after it does not have the first event's list of weights")
-    lines, numbers = _numbers(found[:, 1].tolist())
-    values = np.where(lines["count"] == 1, numbers[lines["first"]], np.nan).reshape(len(weight), len(names))
-    require(np.isfinite(values.sum(axis=1)), np.arange(len(weight)), "has a weight that is not a finite number")
-    factors = np.divide(values, weight[:, None], out=np.ones_like(values), where=weight[:, None] != 0.0)
-    columns = ("lhe_" + name.decode(errors="replace").replace("/", "_") for name in names)
-    return Table.from_columns(dict(zip(columns, factors.astype(np.float32).T, strict=True)))

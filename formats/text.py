@@ -3,7 +3,7 @@
 import gzip
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -112,3 +112,11 @@ def numbers_by_line(text: bytes, letters: bytes) -> tuple[Array, Array]:
     wanted[list(letters)] = True
     lines, numbers = np.empty(text.count(b"\n") + 1, LINE), np.empty(len(text) // 2 + 1)
     return lines[: scan_lines(np.frombuffer(text + b"\n", np.uint8), wanted, lines, numbers)], numbers
+
+
+_ONE_LINE = bytes.maketrans(b"\ndD", b" ee")  # Fortran may write exponents with a D
+
+
+def numbers_by_text(texts: Sequence[bytes]) -> tuple[Array, Array]:
+    """The numbers of each text, which may span lines, as `numbers_by_line` gives those of each line."""
+    return numbers_by_line(b"\0".join([b"", *texts]).translate(_ONE_LINE).replace(b"\0", b"\nE "), b"E")

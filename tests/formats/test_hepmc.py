@@ -32,17 +32,17 @@ P 8 -3 22 10 -1 0 10.05 0 1
 """
 
 
-def read(path):
-    return concatenate(HepMCFile(path))
+def read(path, **options):
+    return concatenate(HepMCFile(path, **options))
 
 
 @pytest.fixture(scope="module")
 def read_text(tmp_path_factory):
     path = tmp_path_factory.mktemp("hepmc") / "events.hepmc"
 
-    def read_text(text):
+    def read_text(text, **options):
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read(path)
+        return read(path, **options)
 
     return read_text
 
@@ -84,6 +84,7 @@ def test_a_file_as_people_save_it_reads_the_same(read_text, same_bits, saved):
 
 def test_the_block_size_changes_nothing(read_text, same_bits, monkeypatch):
     text = START + "".join(EVENT.replace("E 7", f"E {number}") for number in range(9)) + END
+    text += text
     whole = read_text(text)
     for size in (1, 97, 1000):
         monkeypatch.setattr(hepmc, "BLOCK_BYTES", size)
@@ -108,6 +109,7 @@ def test_an_event_without_particles_is_ordinary(read_text):
         ("30 2 0 30.1", "nan 2 0 30.1", "particle line with a value that is not a finite number"),
         ("@ 6 2", "@ inf 2", "vertex line with a value that is not a finite number"),
         ("W -2.5", "W nan", "weight line with a value that is not a finite number"),
+        ("W -2.5", "W -2.5 1", "one weight for each name"),
         ("0.106 1", "0.106", "particle line that is too short"),
         ("P 8 -3 22 10 -1 0 10.05 0 1\n", "", "does not have as many particles"),
         ("P 6 -3", "P 6 -2", "refers to a vertex"),
@@ -235,3 +237,125 @@ def test_pythias_files_have_the_particles_and_b_decays_that_pyhepmc_found(refere
             same = (rows["pdg_id"] == hadron["pdg_id"]) & (abs(np.hypot(rows["px"], rows["py"]) - hadron["pt"]) < 1e-5)
             child = rows[rows["parent"] == np.flatnonzero(same)[-1]][0]
             assert child[["x", "y", "z"]].tolist() == pytest.approx(hadron["decay_vertex_mm"], rel=1e-6, abs=2e-6)
+
+
+def listing(version, names, values, cross_section="10 0.1", events=2):
+    """A whole listing of events without particles. `names` is the text of its line of names, if it has one."""
+    if version == 3:
+        event = f"E 0 0 0\nW {' '.join(map(str, values))}\nA 0 GenCrossSection {cross_section}\n"
+        return START + (f"W {names}\n" if names else "") + events * event + END
+    event = f"E 0 -1 -1 -1 -1 0 0 0 0 0 0 {len(values)} {' '.join(map(str, values))}\n"
+    event += (f"N {len(values)} {names}\n" if names else "") + f"C {cross_section}\n"
+    return (START + events * event + END).replace("Asciiv3", "IO_GenEvent")
+
+
+def named(version, names, **options):
+    """With the weights 1, 2, 3, ..."""
+    line = "\\|".join(names) if version == 3 else " ".join(f'"{name}"' for name in names)
+    return listing(version, line, range(1, len(names) + 1), **options)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(
+    ("names", "nominal"),
+    [
+        (["MEWeight", "MUR0.5_MUF0.5_PDF260000", "NTrials", "Weight", "WeightNormalisation"], "Weight"),
+        (["MUF=2_MUR=2_MERGING=0.000", "Weight", "Weight_MERGING=0.000"], "Weight_MERGING=0.000"),
+        (["0", "AUX_1010", "AUX_MUR1.0_MUF1.0", "Weight"], "Weight"),
+        (["1001", "Default", "hard scale up"], "Default"),
+        ([" muR = 0.5 ", " nominal ", "up"], " nominal "),
+        (["0", "1", "2"], "0"),
+    ],
+    ids=["Sherpa", "MadGraph", "Pythia", "Herwig", "padded", "numbered"],
+)
+def test_the_nominal_weight_is_found_by_its_name(read_text, version, names, nominal):
+    batch, weight = read_text(named(version, names)), names.index(nominal) + 1
+    assert batch["events"]["weight"].tolist() == [weight] * 2
+    assert np.array(batch["variations"].rows[0].tolist()) * weight == pytest.approx(
+        [value for value in range(1, len(names) + 1) if value != weight]
+    )
+
+
+@pytest.mark.parametrize(
+    ("version", "names"),
+    [
+        (2, ["up", "down"]),
+        (3, ["MUR0.5", "MUR1", "MUR2"]),
+        (3, ["Weight", "Default"]),
+        (2, ["Weight", "Weight_MERGING=30.000", "Weight_MERGING=45.000"]),
+    ],
+)
+def test_an_ambiguous_nominal_weight_must_be_named(read_text, version, names):
+    with pytest.raises(InputError, match=rf"{names[-1]}.* is nominal: name it with --nominal-weight"):
+        read_text(named(version, names))
+    assert read_text(named(version, names), nominal_weight=names[-1])["events"]["weight"][0] == len(names)
+
+
+def test_equal_weights_are_not_ambiguous_and_hepmc3_keeps_the_nominal_one_first(read_text):
+    assert read_text(listing(2, '"A" "Default" "nominal"', [1, 2, 2]))["events"]["weight"][0] == 2
+    assert read_text(named(3, ["mine", "down", "up"]))["events"]["weight"][0] == 1
+
+
+@pytest.mark.parametrize(
+    ("version", "names", "columns"),
+    [
+        (3, "Default up down", ["up", "down"]),
+        (3, "Default\\|mu R = 0.5\\|a/b", ["mu R = 0.5", "a_b"]),
+        (3, "Default\\|up\\|up", ["up#1", "up#2"]),
+        (3, "Default", ["#1", "#2"]),
+        (3, "", ["#1", "#2"]),
+        (2, '"Weight" "." ""', [".#1", "#2"]),
+        (2, "", ["#1", "#2"]),
+    ],
+)
+def test_every_further_weight_is_kept(read_text, version, names, columns):
+    table = read_text(listing(version, names, [2, 3, -8]))["variations"]
+    assert list(table.columns) == columns and table.rows.tolist() == [(1.5, -4.0)] * 2
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_the_nominal_weight_is_pyhepmcs_of_that_name(tmp_path, version):
+    run, path = pyhepmc.GenRunInfo(), tmp_path / "named.hepmc"
+    run.weight_names = ["MUR=2", "Weight", "AUX_1"]
+    with pyhepmc.open(path, "w", format=f"hepmc{version}") as file:
+        event = pyhepmc.GenEvent(run)
+        event.weights, vertex = [3.0, 4.0, 5.0], pyhepmc.GenVertex()
+        vertex.add_particle_in(pyhepmc.GenParticle((0, 0, 900, 900), 2212, 4))
+        vertex.add_particle_out(pyhepmc.GenParticle((0, 0, 900, 900), 22, 1))
+        event.add_vertex(vertex)
+        file.write(event)
+    with pyhepmc.open(path) as file:
+        event, batch = file.read(), read(path)
+    assert batch["events"]["weight"] == event.weight("Weight") == 4.0
+    assert all(batch["variations"][name] == event.weight(name) / 4.0 for name in ("MUR=2", "AUX_1"))
+
+
+def test_hepmc3_may_state_a_cross_section_for_each_weight(tmp_path):
+    (path := tmp_path / "each.hepmc").write_text(named(3, ["up", "Default"], cross_section="12 1 -1 -1 10 1"))
+    concatenate(file := HepMCFile(path))
+    assert file.cross_section == 10.0
+
+
+def test_each_concatenated_job_is_read_under_its_own_header(tmp_path):
+    first = listing(3, "Default\\|a\\|b", [1, 2, 3], "100 2", events=3)
+    (path := tmp_path / "cat.hepmc").write_text(first + listing(2, '"b" "Default" "a"', [3, 1, 2], "104 2", events=1))
+    batch = concatenate(file := HepMCFile(path))
+    assert batch["events"]["weight"].tolist() == [1.0] * 4 and batch["variations"].rows.tolist() == [(2.0, 3.0)] * 4
+    assert file.cross_section == pytest.approx(101.0)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (named(3, ["Weight"]) + named(3, ["Weight"], cross_section="20 0.1"), "different samples.*10 pb and 20 pb"),
+        (named(3, ["Weight"]) + named(3, ["Weight"], cross_section="-1 0"), "different samples.*10 pb and none"),
+        (named(3, ["Weight", "up"]) + named(3, ["Weight"]), "only some have the variation 'up'"),
+        (named(3, ["Weight"]).replace(END, "") + named(3, ["Weight"]), "cut short"),
+        (named(3, ["Weight"]) + START, "cut short"),
+        (named(2, ["Weight", "up"]).replace('"Weight" "up"', '"up" "Weight"', 1), "event 2 .* names of weights"),
+    ],
+    ids=range(6),
+)
+def test_concatenated_files_that_are_not_whole_jobs_of_one_sample_are_refused(read_text, text, message):
+    with pytest.raises(InputError, match=message):
+        read_text(text)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tagbed.formats.text import numbers_by_line
+from tagbed.formats.text import numbers_by_line, numbers_by_text
 
 
 def parse(word):
@@ -37,3 +37,8 @@ def test_only_wanted_lines_are_read():
     lines, numbers = numbers_by_line(b"V -3 0 [4,5] @ 1 2\r\nA 9\n\nVertex 8\nV\nV\t6", b"V")
     assert lines[["start", "count", "marked"]].tolist() == [(0, 6, 4), (34, 0, 0), (36, 1, 1)]
     assert numbers[:7].tolist() == [-3, 0, 4, 5, 1, 2, 6]
+
+
+def test_texts_may_span_lines_and_have_fortran_exponents():
+    lines, numbers = numbers_by_text([b"1\n 2D1\r\n", b"", b"3d-1"])
+    assert lines["count"].tolist() == [2, 0, 1] and numbers[:3].tolist() == [1, 20, 0.3]
