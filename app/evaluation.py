@@ -16,7 +16,8 @@ from tagbed.core.errors import InputError
 from tagbed.core.schema.collections import table_name
 from tagbed.core.tables import Array, Batch, Table
 from tagbed.formats.output import FilePath, check_output
-from tagbed.formats.samples import open_sample, run_number, source_of, with_weights_scaled
+from tagbed.formats.provenance import has_cross_section, same_collisions, sample_names, source_of
+from tagbed.formats.samples import open_sample, with_weights_scaled
 from tagbed.plots import Plot
 from tagbed.production import scored, tagger_tables
 from tagbed.result import Result, Sheet
@@ -66,16 +67,26 @@ def _check_alike_and_distinct(files: Sequence[_File]) -> None:
             raise InputError(
                 "the files' jets are counted together, so they must be of one detector; evaluate each alone"
             )
-        if source_of(one) == source_of(other) and run_number(one) == run_number(other):
+        if same_collisions(one, other):
+            remedy = "from its own input file" if "source_key" in one else "with its own --seed"
             raise InputError(
                 f"{first.path} and {second.path} hold the same collisions, which would count twice: "
-                "evaluate each alone, or simulate each with its own --seed"
+                f"evaluate each alone, or simulate each {remedy}"
             )
 
 
 def _together(files: Sequence[_File]) -> Batch:
     """With the tables and columns that all have. The parts of one sample share its cross section by their events."""
-    groups, events = [source_of(file.description)["group"] for file in files], Counter[str]()
+    groups = sample_names(
+        [source_of(file.description)["group"] for file in files],
+        [float(file.batch["events"]["weight"].sum()) for file in files],
+    )
+    if len(set(groups)) > 1 and (unknown := [file for file in files if not has_cross_section(file.description)]):
+        raise InputError(
+            f"different samples count by their cross sections, and {unknown[0].description['source']}, the input of "
+            f"{unknown[0].path}, states none: evaluate it alone"
+        )
+    events = Counter[str]()
     for group, file in zip(groups, files, strict=True):
         events[group] += len(file.batch["events"])
     batches = [
