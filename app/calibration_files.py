@@ -14,7 +14,8 @@ from tagbed.core.schema.collections import as_jets, table_name
 from tagbed.core.schema.collision import EVENTS
 from tagbed.core.tables import Array, Batch, Table, concatenate
 from tagbed.formats.foreign import ColumnMap, Needs, read_events
-from tagbed.formats.samples import SampleReader, is_sample, open_sample, run_number, source_of
+from tagbed.formats.provenance import run_number, source_of
+from tagbed.formats.samples import SampleReader, is_sample, open_sample
 from tagbed.production import scored, tagger_tables
 from tagbed.taggers.registry import find_tagger, shipped_points
 from tagbed.taggers.variants import MuonBlind

@@ -12,14 +12,8 @@ from tagbed.core.tables import Batch
 from tagbed.formats.ftag import write_ftag
 from tagbed.formats.nanoaod import write_nanoaod
 from tagbed.formats.output import FilePath, check_output, whole_file
-from tagbed.formats.samples import (
-    SampleReader,
-    open_sample,
-    run_number,
-    source_of,
-    stored_collection,
-    with_weights_scaled,
-)
+from tagbed.formats.provenance import run_number, source_of
+from tagbed.formats.samples import SampleReader, open_sample, stored_collection, with_weights_scaled
 from tagbed.view import view
 
 FORMATS = ("ftag", "nanoaod", "parquet")

@@ -11,7 +11,6 @@ import hdf5plugin
 import numpy as np
 
 from tagbed.core.errors import InputError, choose
-from tagbed.core.random import named_key
 from tagbed.core.schema import LAYOUTS
 from tagbed.core.schema.collections import COLLECTIONS
 from tagbed.core.tables import Array, Batch, Table
@@ -209,15 +208,3 @@ def stored_collection(file: SampleReader, path: Path, name: str) -> str:
     if (collection := choose("collection", name, COLLECTIONS)) not in file.tables:
         raise InputError(f"{path} has no {collection}: make it with --keep {collection}")
     return collection
-
-
-def run_number(description: Mapping[str, Any]) -> int:
-    """The same for two samples if their event numbers mean the same collisions. It is never 1, CMS's for simulation."""
-    source = description.get("source_key") or (description["seed"], description["role"], description["source"])
-    return 2 + int(named_key(str(source))) % (2**31 - 2)
-
-
-def source_of(description: Mapping[str, Any]) -> dict[str, str]:
-    """A sample's process, and a name that it shares with the other parts of the same sample."""
-    group = (description.get("source_key") or description["source"], description["settings"]["generator"])
-    return {"process": description["source"], "group": str(group)}
