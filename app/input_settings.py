@@ -10,7 +10,7 @@ from tagbed.core.errors import InputError
 from tagbed.core.schema.collision import OUTGOING
 from tagbed.core.tables import Table
 from tagbed.formats.hepmc_checks import beam_energies
-from tagbed.settings import Settings, distortion_changes
+from tagbed.settings import Settings, resolve
 from tagbed.sim.settings import TUNE_FACTORS
 
 _OF_SHOWERS = ("tune", *TUNE_FACTORS)  # and so of pileup
@@ -40,12 +40,12 @@ def for_hepmc(path: Path, settings: Settings, particles: Table) -> Settings:
         Of the file's first events.
     """
     has_pileup = any(mean > 0 and share > 0 for mean, share in settings.pileup.distribution)
-    realistic, beams = distortion_changes("realistic"), beam_energies(particles)
+    realistic, beams = _changed(resolve(distortion="realistic")), beam_energies(particles)
     for name, value in _changed(settings).items():
         if name not in ("sqrt_s", *_OF_SHOWERS):
             raise _refusal(path, name, "its collisions are finished, so set that in the generator that made it")
         is_of_file = name == "sqrt_s" and len(beams) and isclose(value, 2.0 * beams[0], rel_tol=1e-3)
-        if not (has_pileup or is_of_file or value == realistic.get(f"generator.{name}")):
+        if not (has_pileup or is_of_file or value == realistic.get(name)):
             raise _refusal(path, name, "its collisions are finished, and there is no pileup to act on")
     return settings
 
