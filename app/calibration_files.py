@@ -14,7 +14,8 @@ from tagbed.core.schema.collections import as_jets, table_name
 from tagbed.core.schema.collision import EVENTS
 from tagbed.core.tables import Array, Batch, Table, concatenate
 from tagbed.formats.foreign import ColumnMap, Needs, read_events
-from tagbed.formats.samples import SampleReader, is_sample, open_sample, run_number, source_of
+from tagbed.formats.provenance import has_cross_section, run_number, sample_names, source_of
+from tagbed.formats.samples import SampleReader, is_sample, open_sample
 from tagbed.formats.stored_scores import ScoreOrigin, stored_working_points
 from tagbed.production import scored, tagger_tables
 from tagbed.taggers.own import LOWEST_SCORE
@@ -133,6 +134,8 @@ def read_file(path: Path, mapping: ColumnMap, needs: Needs, collection: str, lab
         renamed = {key.rpartition(".")[2].lower() for key in mapping.columns}  # these may be other scores
         cuts = stored_working_points(totals.get("description", {}))
         totals["points"] = {name: points for name, points in cuts.items() if name.lower() not in renamed}
+    if totals.get("description") and not has_cross_section(totals["description"]):
+        del totals["cross_section"]
     is_from_tagbed, numbers = "group" in totals, _numbers(events)
     is_recorded = not labelled and not totals.get("has_labels") and np.all(events.get("run", 0) > _SIMULATED_RUN)
     entry = next((own for own in mapping.samples if path.resolve().match(own.files)), None) if labelled else None
@@ -169,8 +172,15 @@ def _common(files: Sequence[File]) -> list[Batch]:
     return [{name: table for name, table in file.tables.items() if name in shared} for file in files]
 
 
+def _by_sample(files: Sequence[File]) -> list[File]:
+    """With one group for the jobs of another generator's sample."""
+    names = sample_names([file.group for file in files], [file.cross_section for file in files])
+    return [replace(file, group=name) for file, name in zip(files, names, strict=True)]
+
+
 def as_data(files: Sequence[File], luminosity: float | None) -> Data:
     """`luminosity` is in 1/pb. Without it, files that know their cross section give theirs."""
+    files = _by_sample(files)
     for file in files:
         if file.weight.sum() ** 2 < _EQUAL * len(file.weight) * (file.weight @ file.weight):
             raise InputError(f"data are unweighted, but the events of {file.path} have unequal weights")
@@ -199,7 +209,7 @@ def _spelt_as(kinds: Sequence[str], process: str) -> str:
 def as_simulation(files: Sequence[File], kinds: Sequence[str], method: str) -> Simulation:
     """With the signal first: a process whose name starts like the recipe's first, or else any that is no background."""
     stem = kinds[0].partition("_")[0]
-    files = [replace(file, process=_spelt_as(kinds, file.process)) for file in files]
+    files = [replace(file, process=_spelt_as(kinds, file.process)) for file in _by_sample(files)]
     ranked = sorted(
         files,
         key=lambda file: (

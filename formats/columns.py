@@ -15,7 +15,7 @@ import numpy as np
 
 from tagbed.core.errors import InputError
 from tagbed.core.tables import Array
-from tagbed.formats.samples import source_of
+from tagbed.formats.provenance import source_of
 
 
 @dataclass(frozen=True)
