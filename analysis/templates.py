@@ -12,9 +12,9 @@ from tagbed.analysis.categories import CATEGORIES
 from tagbed.analysis.discriminants import Discriminated
 from tagbed.analysis.samples import LUMINOSITY, SIGNAL, TOP_PAIRS
 from tagbed.analysis.selection import VARIATIONS
+from tagbed.core.rounding import ROUNDING, first_least, quantiles
 from tagbed.core.tables import Array
 from tagbed.formats.scale_factors import Shapes
-from tagbed.taggers.rounding import ROUNDING, first_least, quantiles
 
 SHAPE = (len(CATEGORIES), 2, 6)  # the category, P_h/l and P_s/b, in equal bins
 

@@ -60,6 +60,7 @@ def simulate(
     events: int | None = None,
     *,
     input: FilePath | None = None,
+    nominal_weight: str | None = None,
     detector: FilePath = "cms2016",
     pileup: float | None = None,
     seed: int = 1,
@@ -78,13 +79,15 @@ def simulate(
     Of a file, all events are taken unless `events` is given. `keep` adds any of particles, hits, tracks,
     jet_tracks, fat_jets (with their subjets) and track_jets. `distortion` defaults to "realistic" for the role
     "data", and to "none" otherwise. `settings` holds dotted keys, as `tagbed list settings` shows them.
-    `scheduler` is the address of a Dask scheduler, or a Client.
+    `scheduler` is the address of a Dask scheduler, or a Client. `nominal_weight` names the file's weight to use.
 
     With `out`, nothing is returned: the events are streamed to that sample file, in bounded memory. After a
     kill, the same call goes on from where it was.
     """
     if (process is None) == (input is None):
         raise InputError("give either a process or an input file")
+    if process is not None and nominal_weight is not None:
+        raise InputError("a nominal weight is chosen for an input file, not for a process")
     if process is not None and events is None:
         raise InputError("give the number of events")
     if events is not None:
@@ -107,12 +110,14 @@ def simulate(
     resolved = resolved.changed(making([*tables, *(tagger.collection for tagger in found)]))
     executor = executor_for(workers, scheduler)
 
-    file = None if input is None else InputFile(Path(input), events)
+    file = None if input is None else InputFile(Path(input), events, nominal_weight)
     if file is None:
         sample = Sample(choose("process", str(process), PROCESSES), seed, role, resolved)
     else:
         sample = Sample(file.key, seed, role, file.adapted(resolved))
     check_all_act(settings or {}, resolved, None if file else sample.process)
+    if (energy := sample.settings.generator.sqrt_s) != resolved.generator.sqrt_s:
+        check_not_set(settings or {}, ["generator.sqrt_s"], f"the collisions of {input} are at {energy:g} GeV")
     name, fingerprints = file.path.name if file else sample.process, {own.name: own.fingerprint for own in found}
     working_points = {tagger.name: dict(tagger.working_points) for tagger in found if tagger.working_points}
     made_with = {"taggers": fingerprints, "working_points": working_points, "processor": executor.processor}
@@ -133,7 +138,7 @@ def simulate(
 
     if out is None:
         return _in_memory(concatenate(_counted(make(0), name, events)), description())
-    source = [(own := file.path.stat()).st_size, own.st_mtime_ns] if file else None
+    source = [(own := file.path.stat()).st_size, own.st_mtime_ns, nominal_weight] if file else None
     code = code_fingerprint(engine=resolved.generator.engine)
     key = short_hash([sample.description, events, tables, made_with, source, code])
     known = all(fingerprints.values()) and not resolved.distort  # no hash tells what a user's function does

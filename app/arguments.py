@@ -60,7 +60,7 @@ def _column_names(value: object, name: str) -> list[str]:
 
 
 def _paths(value: object, name: str) -> list[Path]:
-    return [as_path(item, f"each of {name}") for item in several(value)]
+    return [as_path(item, f"each file of {name}") for item in several(value)]
 
 
 def _settings(value: object, name: str) -> Mapping[str, Any]:
@@ -74,7 +74,7 @@ def _settings(value: object, name: str) -> Mapping[str, Any]:
 _CONVERTERS: dict[str, Converter] = {
     **dict.fromkeys(("events", "seed", "workers", "event", "jet", "start", "stop", "max_tracks"), as_whole_number),
     **dict.fromkeys(("luminosity", "pileup"), _number),
-    **dict.fromkeys(("process", "role", "collection", "format", "name", "tree"), _text),
+    **dict.fromkeys(("process", "role", "collection", "format", "name", "tree", "nominal_weight"), _text),
     **dict.fromkeys(("file", "path", "input", "out", "scores"), as_path),
     **dict.fromkeys(("files", "data", "mc"), _paths),
     **dict.fromkeys(("keep", "collections"), _names),

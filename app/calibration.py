@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
+from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
@@ -222,6 +223,7 @@ def calibrate(
         scenario="calibrate",
         description=found.description,
         settings=settings,
+        inputs=[as_path(map)] if isinstance(map, str | PathLike) else [],
     )
     if out is not None:
         result.save(out, force=True)

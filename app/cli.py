@@ -110,6 +110,9 @@ def simulate(
     input: Annotated[
         Path | None, Option(metavar="FILE", help="HepMC2, HepMC3 or Les Houches file, plain or gzipped.")
     ] = None,
+    nominal_weight: Annotated[
+        str | None, Option(metavar="NAME", help="The input file's weight to use.  [default: by its name]")
+    ] = None,
     out: Annotated[Path, Option(metavar="FILE.h5", help="The sample file to write.")],
     detector: Annotated[str, Option(metavar="NAME|CARD.toml", help="See `list detectors`.")] = "cms2016",
     pileup: Annotated[float | None, Option(metavar="MEAN", help="Pileup collisions.  [default: 25]")] = None,
@@ -139,6 +142,7 @@ def simulate(
         process,
         events,
         input=input,
+        nominal_weight=nominal_weight,
         detector=detector,
         pileup=pileup,
         seed=seed,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,12 @@ from tagbed.quark_masses import with_room_for_masses
 from tagbed.settings import Settings
 from tagbed.sim.generator import shower_partons
 from tagbed.taggers.registry import AnyTagger
+
+
+class Task(NamedTuple):
+    start: int  # the position of its first event in the file
+    batch: Batch
+    beams: tuple[int, int]  # PDG codes, for showers
 
 
 class InputFile:
@@ -41,11 +47,7 @@ class InputFile:
         self.path = path
         self._events = events
         self._reader = LHEFile(path, nominal_weight) if is_lhe(path) else HepMCFile(path, nominal_weight)
-        if isinstance(self._reader, LHEFile) and self._reader.beams != (PROTON, PROTON):
-            raise InputError(
-                f"{path} has a beam of antiprotons, and tagbed's shower is for protons: "
-                "shower it elsewhere and bring the HepMC file"
-            )
+        self._beams = self._reader.beams if isinstance(self._reader, LHEFile) else (PROTON, PROTON)
         blocks = self._checked_blocks()
         first = next(blocks, None)
         if first is None:
@@ -81,14 +83,14 @@ class InputFile:
             return for_les_houches(self.path, settings, self._first, self._reader.sqrt_s)
         return for_hepmc(self.path, settings, self._first)
 
-    def batches(self, size: int) -> Iterator[tuple[int, Batch]]:
-        """Batches of at most `size` events, each with the position of its first in the file."""
+    def batches(self, size: int) -> Iterator[Task]:
+        """Batches of at most `size` events."""
         done = 0
         for block in self._blocks:
             length = block["events"].n_events
             length = length if self._events is None else min(length, self._events - done)
             for start in range(0, length, size):
-                yield done + start, take_events(block, slice(start, min(start + size, length)))
+                yield Task(done + start, take_events(block, slice(start, min(start + size, length))), self._beams)
             done += length
             if done == self._events:
                 if isinstance(self._reader, HepMCFile) and self._reader.states_running_sum:
@@ -98,14 +100,16 @@ class InputFile:
             raise InputError(f"{self.path} holds {done} events, fewer than the {self._events} asked for")
 
 
-def from_input(sample: Sample, keep: Sequence[str], taggers: Sequence[AnyTagger], task: tuple[int, Batch]) -> Batch:
+def from_input(sample: Sample, keep: Sequence[str], taggers: Sequence[AnyTagger], task: Task) -> Batch:
     """The chain for a batch of a file. Positions key the random streams, since a file's own numbers may repeat."""
-    start, batch = task
+    start, batch, beams = task
     numbers = batch["events"]["number"]
     collisions = _renumbered(batch, start + np.arange(len(numbers)))
     if "partons" in collisions:
         collisions["partons"] = with_room_for_masses(collisions["partons"])
-        collisions = shower_partons(collisions, sample.process, sample.seed, sample.role, sample.settings.generator)
+        collisions = shower_partons(
+            collisions, sample.process, sample.seed, sample.role, sample.settings.generator, beams
+        )
     result = reconstructed(sample, keep, taggers, collisions)
     return _renumbered(result, numbers[result["events"]["number"] - start])
 

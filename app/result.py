@@ -16,6 +16,7 @@ import tagbed
 from tagbed.calib import export
 from tagbed.calib.judge import Closure
 from tagbed.calib.measurement import Measurement
+from tagbed.core.arguments import as_path
 from tagbed.core.errors import InputError
 from tagbed.formats.output import check_output
 from tagbed.formats.scale_factors import Correction, correctionlib_json, legacy_csv
@@ -196,7 +197,7 @@ class Result:
             Write into a folder that is not empty. The files of an earlier run are removed, and any other file stays
             unless this result writes one of its name. A file that the run read is never removed or replaced.
         """
-        folder = Path(out)
+        folder = as_path(out, "out")
         check_output(folder, force)
         contents = self.to_dict()
         files = _scale_factor_files(export.corrections(*self._delivered), origin(contents))

@@ -61,7 +61,13 @@ def _load(script: Path) -> ModuleType:
 
 
 def _conduct(
-    name: str, description: str, work: Callable[[Study], Result], study: Study, out: FilePath | None, force: bool
+    name: str,
+    description: str,
+    work: Callable[[Study], Result],
+    study: Study,
+    out: FilePath | None,
+    force: bool,
+    inputs: Sequence[Path] = (),
 ) -> Result:
     """Refuse what can be refused before any event is made, then run, stamp and save."""
     study = replace(study, size=cast(Size, choose("size", str(study.size), SIZES)))
@@ -80,7 +86,7 @@ def _conduct(
         raise InputError(f"run(study) of {name} must return a tagbed.Result, not {type(result).__name__}")
     result = replace(result, scenario=name, description=description, seed=study.seed, settings=study.record())
     if out is not None:
-        result.save(out, force=True)
+        replace(result, inputs=[*result.inputs, *inputs]).save(out, force=True)
     return result
 
 
@@ -130,7 +136,9 @@ def run(
         methods,
         scheduler,
     )
-    return _conduct(name, _first_line(module.__doc__), module.run, study, out, force)
+    inputs = [as_path(file) for file in (scenario, tagger, *methods) if file and isinstance(file, str | PathLike)]
+    inputs += [model.with_suffix(".json") for model in inputs if model.suffix.lower() == ".onnx"]
+    return _conduct(name, _first_line(module.__doc__), module.run, study, out, force, inputs)
 
 
 @public

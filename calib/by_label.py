@@ -9,9 +9,9 @@ from tagbed.calib.method import Scorer, score_interval, share, tagged
 from tagbed.calib.samples import Simulation
 from tagbed.calib.selections import JET_PT, TRACKER_ETA
 from tagbed.core.errors import InputError
+from tagbed.core.rounding import ROUNDING, summable
 from tagbed.core.tables import Array
 from tagbed.taggers.performance import LIGHT_PT_MIN, LIGHT_RATES, Rate, cuts_for, efficiency
-from tagbed.taggers.rounding import ROUNDING, summable
 
 
 def labelled_jets(sample: Simulation, flavour: str, pt_min: float = JET_PT) -> Array:

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from tagbed.core.rounding import in_powers_of_two
 from tagbed.core.tables import Array
-from tagbed.taggers.rounding import in_powers_of_two
 
 _LEAST_EXAMPLES = 20  # of each class; with fewer, the output is constant
 _TREES = {"max_iter": 40, "learning_rate": 0.15, "max_depth": 3, "min_samples_leaf": 40, "max_bins": 63}

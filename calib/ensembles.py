@@ -13,8 +13,8 @@ from tagbed.calib.systematics import InputFactor, Inputs, NonClosure
 from tagbed.core.errors import InputError
 from tagbed.core.executor import Executor
 from tagbed.core.random import named_key
+from tagbed.core.rounding import summable
 from tagbed.core.tables import Array
-from tagbed.taggers.rounding import summable
 
 _AT_A_TIME = 25
 _DIRECTIONS = 40  # for each experiment's own error; its noise widens the pulls by under 3%

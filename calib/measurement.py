@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 from tagbed.calib.axes import Axis
 from tagbed.calib.histograms import Counted, Counts, Histograms, propagate, replicate, without_labels
 from tagbed.calib.labels import class_of, labelling
-from tagbed.calib.method import Method, Scorer, Selection, changed, check_tagger
+from tagbed.calib.method import Method, Scorer, Selection, changed, check_tagger, share
 from tagbed.calib.samples import Data, Simulation, observable
 from tagbed.calib.systematics import InputFactor, Inputs, Reselected, Resimulated, Source, Variation
 from tagbed.core.errors import InputError, unknown
 from tagbed.core.random import named_key
+from tagbed.core.rounding import ROUNDING
 from tagbed.core.tables import Array
 
 # Below this count a Gaussian error misleads.
@@ -99,7 +100,9 @@ def _one_shift(source: Source, sides: Sequence[Array], blank: Array) -> Array | 
         return None
     known = np.ma.masked_invalid(sides)
     if isinstance(source, Reselected):
-        known = np.ma.masked_where(np.abs(known) < np.abs(known).max(axis=0), known)
+        # Equal weights can give two choices opposite shifts of one size. The first then counts.
+        largest = np.abs(known) >= np.abs(known).max(axis=0) - ROUNDING
+        known = np.ma.masked_where(~largest | (largest.cumsum(axis=0) > 1), known)
     return np.asarray(known.mean(axis=0).filled(1.0) * blank)
 
 
@@ -249,11 +252,14 @@ class Setup:
             if variation.attributes:
                 other = Setup(changed(method, **variation.attributes), self.simulation, self.tagger)
                 return other._shift_from(value, data, inputs)
+            if variation.as_data:
+                # With as many events as the data, since a fit's precision and its chi-square depend on their number.
+                matched = data.luminosity * float(share(once.sum(), weights.sum(), 1.0))
+                seen, nominal = (self.counts_of(sample, matched) for sample in (variation.simulation, self.simulation))
+                return np.asarray(scale_factors(method, without_labels(seen), nominal, variation.inputs) - blank)
             varied = self.counts_of(variation.simulation, data.luminosity)
             if variation.denominator_only:
                 return np.asarray(value * (efficiency_mc / efficiency_by_label(method, varied, method.flavour) - 1))
-            if variation.as_data:
-                return np.asarray(scale_factors(method, without_labels(varied), mc, variation.inputs) - blank)
             return np.asarray((scale_factors(method, counts, varied, variation.inputs) - value) / variation.sigmas)
 
         shifts = {

@@ -10,8 +10,8 @@ from tagbed.calib.histograms import quantiles
 from tagbed.calib.method import share
 from tagbed.calib.methods.boosted import ENERGY_RATIO, FAT_JET_MASS, Z
 from tagbed.calib.samples import Simulation
+from tagbed.core.rounding import summable
 from tagbed.core.tables import Array, Batch
-from tagbed.taggers.rounding import summable
 
 _LEVELS = (1 / 3, 2 / 3)  # the share of Higgs jets below each edge
 _MOST_WEIGHT = 3.0  # thinning keeps the inverse of it

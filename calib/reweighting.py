@@ -9,8 +9,8 @@ from tagbed.calib.method import share
 from tagbed.calib.samples import Data, Simulation, observable
 from tagbed.calib.selections import central_jets
 from tagbed.core.errors import InputError
+from tagbed.core.rounding import summable
 from tagbed.core.tables import Array, Batch
-from tagbed.taggers.rounding import summable
 
 
 def mean_pileup(tables: Batch) -> Array:

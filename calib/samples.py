@@ -8,9 +8,9 @@ import numpy as np
 
 from tagbed.core.errors import InputError
 from tagbed.core.random import Role, event_keys
+from tagbed.core.rounding import ROUNDING, difference
 from tagbed.core.schema import LAYOUTS
 from tagbed.core.tables import Array, Batch, Table, concatenate, take_events
-from tagbed.taggers.rounding import ROUNDING, difference
 
 FLAVOURS = {"light": 0, "c": 4, "b": 5}  # with their codes; every flavour axis is in this order
 LIGHT, CHARM, BOTTOM = range(3)

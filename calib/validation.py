@@ -17,8 +17,8 @@ from tagbed.calib.method import Scorer, medium, score_interval, share
 from tagbed.calib.methods.single_lepton_tnp import lepton_and_four_jets
 from tagbed.calib.samples import PseudoData, Simulation, flavour_index
 from tagbed.calib.selections import count_in_events
+from tagbed.core.rounding import difference
 from tagbed.core.tables import Array
-from tagbed.taggers.rounding import difference
 
 Distribution = Callable[[Simulation], Entries]
 

@@ -26,6 +26,7 @@ from tagbed.study import Study
 from tagbed.transfer_fits import fitted_transfer_functions
 
 TAGGER = "csv"
+FIXED_SETTINGS = ("generator.decays", "generator.leptons", "generator.parton_leptons", "generator.extra_jets")
 
 SHARE = {"quick": 0.11, "standard": 1.0, "full": 30.0}  # of each process's events
 # The pseudo-data here are weighted events, and the k factors are chosen on a third set.

@@ -5,6 +5,7 @@ import numpy as np
 from tagbed.core.errors import InputError, choose
 from tagbed.core.random import Role, event_keys, keys_below
 from tagbed.core.schema.collision import EVENTS, PARTICLES, PARTONS
+from tagbed.core.species import PROTON
 from tagbed.core.tables import Array, Batch, Table, offsets_of
 from tagbed.sim.collision import collide
 from tagbed.sim.filters import FILTERS, passing
@@ -39,6 +40,7 @@ _FAULTS = {
     UNKNOWN_PARTICLE: "it has a particle other than a decayed resonance, light quark, gluon, lepton or photon",
     BAD_KINEMATICS: "it has more energy than generator.sqrt_s allows, or too little for its masses",
 }
+_PROTONS = (PROTON, PROTON)
 _VARIATION_COLUMNS = [f"{name}_{way}" for name in VARIATIONS for way in ("up", "down")]
 # Room made for an event's particles. More is found if they need it.
 _ROWS_PER_EVENT = 1600
@@ -49,9 +51,11 @@ def _filters(settings: GeneratorSettings) -> Array:
     return np.array([tuple(getattr(settings, name) for name in FILTERS.names or ())], FILTERS)
 
 
-def _complete(batch: Batch, keys: Array, settings: GeneratorSettings, power: bool) -> tuple[Batch, Array]:
+def _complete(
+    batch: Batch, keys: Array, settings: GeneratorSettings, beams: tuple[int, int], power: bool
+) -> tuple[Batch, Array]:
     """The events with particles in place of their partons, and whether each passes the filters."""
-    model, event = build_model(settings.resolved_tune(), settings.sqrt_s), np.zeros(1, EVENT)
+    model, event = build_model(settings.resolved_tune(), settings.sqrt_s, beams), np.zeros(1, EVENT)
     filters = _filters(settings)
     counts, factors = np.zeros(len(keys), np.int64), np.zeros(len(keys))
     weights = np.ones((len(keys), len(VARIATIONS), 2), np.float32)
@@ -80,8 +84,12 @@ def _complete(batch: Batch, keys: Array, settings: GeneratorSettings, power: boo
     }, factors > 0
 
 
-def _complete_by_pythia(batch: Batch, keys: Array, settings: GeneratorSettings, power: bool) -> tuple[Batch, Array]:
+def _complete_by_pythia(
+    batch: Batch, keys: Array, settings: GeneratorSettings, beams: tuple[int, int], power: bool
+) -> tuple[Batch, Array]:
     """The same from Pythia, which gives no variation weights of its own."""
+    if beams != _PROTONS:
+        raise InputError("the engine pythia is set up for two proton beams")
     particles = pythia_particles(batch["partons"], keys, settings.sqrt_s, power)
     passed = passing(particles.rows, particles.offsets, _filters(settings))
     return {name: table for name, table in batch.items() if name != "partons"} | {"particles": particles}, passed
@@ -114,7 +122,7 @@ def generate(process: str, numbers: Array, seed: int, role: Role, settings: Gene
             batch = _minimum_bias(len(keys), settings.sqrt_s)
         else:
             batch = hard_events(process, keys_below(keys, 0, 1), settings)
-        batch, passed = _ENGINES[settings.engine](batch, keys_below(keys, 1, 1), settings, power=True)
+        batch, passed = _ENGINES[settings.engine](batch, keys_below(keys, 1, 1), settings, _PROTONS, power=True)
         return batch, passed & has_jets(batch["particles"], settings) if settings.filters_jets else passed
 
     if _has_filter(settings) and len(keys):
@@ -125,13 +133,15 @@ def generate(process: str, numbers: Array, seed: int, role: Role, settings: Gene
     return batch
 
 
-def shower_partons(batch: Batch, source: str, seed: int, role: Role, settings: GeneratorSettings) -> Batch:
+def shower_partons(
+    batch: Batch, source: str, seed: int, role: Role, settings: GeneratorSettings, beams: tuple[int, int] = _PROTONS
+) -> Batch:
     """The same tables for the events of a Les Houches file, whose `source` keys their random streams.
 
-    Their showers start at each event's own scale.
+    Their showers start at each event's own scale. `beams` are the PDG codes of protons or antiprotons, +z first.
     """
     if _has_filter(settings) or settings.parton_leptons:
         raise InputError(f"{_FILTER_NAMES} do not apply to an input file")
     keys = event_keys(seed, role, source, batch["events"]["number"], "generator")
     batch = decay_resonances(batch, keys_below(keys, 0, 1), settings)
-    return _ENGINES[settings.engine](batch, keys_below(keys, 1, 1), settings, power=False)[0]
+    return _ENGINES[settings.engine](batch, keys_below(keys, 1, 1), settings, beams, power=False)[0]

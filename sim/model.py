@@ -41,8 +41,8 @@ def _interaction_counts(mean: float, tune: Tune) -> Array:
 
 
 @lru_cache(maxsize=8)
-def build_model(tune: Tune, sqrt_s: float) -> Array:
-    """An array of one record, whose fields are those of the tune and what follows from them."""
+def build_model(tune: Tune, sqrt_s: float, beams: tuple[int, int]) -> Array:
+    """An array of one record: the fields of the tune and what follows from them. `beams` are PDG codes, +z first."""
     lambda2 = Z_MASS**2 * math.exp(-2.0 * math.pi * COUPLING / tune.alpha_s)
     scales = {"final_level": tune.final_cutoff, "initial_level": tune.initial_cutoff, "varied_level": VARIED_ABOVE}
     fields = {
@@ -50,6 +50,7 @@ def build_model(tune: Tune, sqrt_s: float) -> Array:
         **{name: math.log(math.log(pt**2 / lambda2)) for name, pt in scales.items()},
         "lambda2": lambda2,
         "beam_energy": 0.5 * sqrt_s,
+        "beam_charge": np.sign(beams),
         "max_x": _MAX_X,
         "pt0": tune.pt0 * (sqrt_s / (13.0 * TeV)) ** tune.pt0_growth,
         "scatterings": np.zeros(PT_CELLS * RAPIDITY_CELLS**2),

@@ -117,6 +117,12 @@ def xf(table: Array, pdg_id: int, x: float, q2: float) -> float:
     return xf_at(table, pdg_id, locate(x, q2)) if x < 1.0 else 0.0
 
 
+@inline
+def conjugated(pdg_id: int, beam_charge: int) -> int:
+    """The parton that is to a proton what this one is to a beam of this charge, and the other way round."""
+    return pdg_id if pdg_id == 21 else beam_charge * pdg_id
+
+
 def density_shifts(pdg_id: Array, x: Array) -> dict[str, Array]:
     """ln(varied / central density) for one standard deviation of each independent variation.
 

@@ -1,7 +1,7 @@
 """The rest of the two protons: further parton interactions, beam remnants and diffraction.
 
 Each proton leaves a u quark and a ud diquark, and two strings join these across the event, as in the dual parton
-model. Further interactions are 2 -> 2 scatterings with the cross section
+model; an antiproton leaves antiparticles. Further interactions are 2 -> 2 scatterings with the cross section
 
     d sigma / (dpT^2 dy3 dy4) = F(x1) F(x2) d sigma_gg / dt  [pT^2 / (pT^2 + pT0^2)]^2,   F = x g + 4/9 sum x q
 
@@ -21,7 +21,7 @@ from tagbed.core.units import HBARC_SQUARED
 from tagbed.sim.couplings import ALPHA_S_MZ, alpha_s, light_mass
 from tagbed.sim.geometry import azimuth, on_shell, spatial_part
 from tagbed.sim.hard_system import put_on_shell
-from tagbed.sim.pdf import locate, xf_at
+from tagbed.sim.pdf import conjugated, locate, xf_at
 from tagbed.sim.record import (
     DIFFRACTIVE,
     GLUON,
@@ -167,7 +167,7 @@ def _scatter(event: Row, model: Row, densities: Array, rng: Stream, limit: float
         x = energies[beam] / model.beam_energy
         total = _effective_density(densities, x, pt * pt, 0.0)[0]
         pdg_id = _effective_density(densities, x, pt * pt, total * uniform(rng))[1]
-        _add_incoming(event, pdg_id, beam, energies[beam], system)
+        _add_incoming(event, conjugated(pdg_id, model.beam_charge[beam]), beam, energies[beam], system)
     cos, sin = azimuth(rng)
     for beam in range(2):
         # The parton of the +z proton goes on as the more forward one.
@@ -201,7 +201,7 @@ def _make_remnants(event: Row, model: Row, rng: Stream, valence: int) -> None:
         for i in range(event.n_partons):
             parton = event.partons[i]
             if parton.incoming and parton.active and (parton.pz < 0.0) == beam:
-                if parton.pdg_id == -_DIQUARK:
+                if abs(parton.pdg_id) == _DIQUARK:
                     parton.energy = uniform(rng) + uniform(rng)
                 else:
                     parton.energy = uniform(rng) ** (2.0 if valence <= i < valence + 4 else model.sea_softness) + 1e-4
@@ -220,8 +220,10 @@ def add_underlying_event(event: Row, model: Row, densities: Array, rng: Stream, 
     """Complete a hard process with this scale, or for 0 make a non-diffractive collision."""
     valence = event.n_partons
     for beam in range(2):
-        quark = _add_incoming(event, int64(-_UP), beam, 1.0, valence)
-        connect(event, quark, int64(0), _add_incoming(event, int64(-_DIQUARK), 1 - beam, 1.0, valence))
+        colour_end = _UP if model.beam_charge[beam] > 0 else -_DIQUARK
+        anticolour_end = _DIQUARK if model.beam_charge[1 - beam] > 0 else -_UP
+        first = _add_incoming(event, int64(-colour_end), beam, 1.0, valence)
+        connect(event, first, int64(0), _add_incoming(event, int64(-anticolour_end), 1 - beam, 1.0, valence))
     soft = hard_scale == 0.0
     for number in range(_bisect(model.interactions[int64(soft)], uniform(rng))):
         _scatter(event, model, densities, rng, _MAX_PT if soft else hard_scale, number == 0)

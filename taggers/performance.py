@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tagbed.core.pileup_jets import passes_jvt
+from tagbed.core.rounding import ROUNDING, difference, first_least, summable
 from tagbed.core.tables import Array, Batch
-from tagbed.taggers.rounding import ROUNDING, difference, first_least, summable
 
 FLAVOURS = {"b": 5, "c": 4, "light": 0}
 TAU, GLUON = 15, 21

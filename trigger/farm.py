@@ -16,8 +16,8 @@ import simpy
 
 from tagbed.core.errors import InputError
 from tagbed.core.random import named_key
+from tagbed.core.rounding import quantiles
 from tagbed.core.tables import Array
-from tagbed.taggers.rounding import quantiles
 from tagbed.trigger.settings import BUNCH_SPACING, SLOTS, FarmSettings
 from tagbed.trigger.timing import Load
 

@@ -12,8 +12,8 @@ from tagbed.calib.histograms import Counts
 from tagbed.calib.method import in_intervals, rising_and_falling, share, tagged, tagged_non_b, with_inclusive
 from tagbed.calib.samples import BOTTOM
 from tagbed.calib.systematics import Inputs, Source
+from tagbed.core.rounding import difference
 from tagbed.core.tables import Array
-from tagbed.taggers.rounding import difference
 
 JET_PT, DILEPTON_PT = 30.0, (25.0, 25.0)
 PT_BINS = Axis("pt", (30.0, 50.0, 70.0, 100.0, 140.0, 200.0, 300.0, 600.0))

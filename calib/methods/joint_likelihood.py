@@ -36,8 +36,8 @@ from tagbed.calib.methods.likelihood import mistag_rates, top_like
 from tagbed.calib.samples import BOTTOM, Simulation
 from tagbed.calib.selections import central_jets, count_in_events
 from tagbed.calib.systematics import Inputs
+from tagbed.core.rounding import difference
 from tagbed.core.tables import Array, Batch
-from tagbed.taggers.rounding import difference
 
 _MASS_EDGES = (50.0, 140.0, 175.0)  # GeV; a b jet's pair ends at 153
 _N_MASS, _MOST_FACTOR = len(_MASS_EDGES) + 1, 20.0

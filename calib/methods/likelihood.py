@@ -33,8 +33,8 @@ from tagbed.calib.methods import atlas, recipes
 from tagbed.calib.samples import BOTTOM, Simulation
 from tagbed.calib.selections import Events
 from tagbed.calib.systematics import Inputs
+from tagbed.core.rounding import difference
 from tagbed.core.tables import Array, Batch
-from tagbed.taggers.rounding import difference
 
 JET_COUNTS = (2, 3)
 _MET, _LEAST_MASS, _Z_WINDOW = 60.0, 50.0, (80.0, 100.0)

@@ -22,8 +22,8 @@ from tagbed.calib.methods.muon_jets import MuonJets, OnMuonJets
 from tagbed.calib.samples import BOTTOM, CHARM, LIGHT, Simulation
 from tagbed.calib.selections import central_jets
 from tagbed.calib.systematics import Inputs
+from tagbed.core.rounding import difference
 from tagbed.core.tables import Array, Batch
-from tagbed.taggers.rounding import difference
 
 _PT_REL_EDGES = (0.3, 0.5, 0.7, 0.9, 1.15, 1.45, 1.8, 2.3, 3.2)  # GeV
 _TRACK_EDGES = (8, 14)

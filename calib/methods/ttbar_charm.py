@@ -35,8 +35,8 @@ from tagbed.calib.methods.single_lepton_tnp import fitted_assignment, lepton_and
 from tagbed.calib.samples import BOTTOM, CHARM, FLAVOURS, Simulation
 from tagbed.calib.systematics import Inputs
 from tagbed.calib.top_reconstruction import JetAssignment
+from tagbed.core.rounding import difference
 from tagbed.core.tables import Array, Batch
-from tagbed.taggers.rounding import difference
 
 _TRANSVERSE_MASS = 50.0
 _LEVELS = (0.2, 0.4, 0.65)  # the share of events below each edge in -ln lambda

@@ -35,8 +35,8 @@ from tagbed.calib.samples import BOTTOM, CHARM, LIGHT, Simulation
 from tagbed.calib.selections import Events, central_jets, count_in_events, jet_muons
 from tagbed.calib.systematics import Inputs, Source
 from tagbed.core.pairs import distances
+from tagbed.core.rounding import difference
 from tagbed.core.tables import Array, Batch
-from tagbed.taggers.rounding import difference
 
 BACKGROUND = "background_subtraction"
 _MUON_PT, _ELECTRON_PT, _TRANSVERSE_MASS, _JET_PT, _SEPARATION = 26.0, 34.0, 55.0, 25.0, 0.5

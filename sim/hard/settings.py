@@ -11,7 +11,7 @@ Decays = Literal["all", "hadronic", "leptonic", "semileptonic", "dilepton", "e_m
 
 
 class HardSettings(Section):
-    sqrt_s: float = Field(default=13000.0, ge=2000, le=14000, description="collision energy in GeV")
+    sqrt_s: float = Field(default=13000.0, ge=1800, le=14000, description="collision energy in GeV")
     top_mass: float = Field(default=TOP_MASS, ge=150, le=200, description="top-quark mass in GeV")
     graviton_mass: float = Field(default=2000.0, ge=300, le=6000, description="mass in GeV for graviton_hh")
     zprime_mass: float = Field(default=2000.0, ge=500, le=6000, description="mass in GeV for zprime_tt")

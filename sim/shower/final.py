@@ -28,7 +28,7 @@ from tagbed.core.random import Stream, uniform
 from tagbed.core.tables import Array, Row
 from tagbed.sim.couplings import light_mass
 from tagbed.sim.geometry import around, azimuth
-from tagbed.sim.pdf import xf
+from tagbed.sim.pdf import conjugated, xf
 from tagbed.sim.record import BRANCHING, FSR, GLUON, SPLITTING_C, add_parton, connect, give_row, insert, reweight
 from tagbed.sim.shower.trials import CA, CF, NEVER, TR, accept, next_trial, refresh
 
@@ -126,9 +126,10 @@ def final_branching(
         x, harder = recoiler.energy / model.beam_energy, pt(p) * math.sqrt(t)
         if x * growth >= model.max_x:
             return
-        before = xf(densities, recoiler.pdg_id, x, t)
+        as_in_proton = conjugated(recoiler.pdg_id, model.beam_charge[int64(recoiler.pz < 0.0)])
+        before = xf(densities, as_in_proton, x, t)
         if before > 0.0:
-            probability *= min(xf(densities, recoiler.pdg_id, x * growth, t) / before, 1.0)
+            probability *= min(xf(densities, as_in_proton, x * growth, t) / before, 1.0)
         probability *= harder / (harder + m2)
     if probability <= 0.0:
         return

@@ -16,7 +16,7 @@ from tagbed.core.random import Stream, uniform
 from tagbed.core.tables import Array, Row
 from tagbed.sim.couplings import light_mass
 from tagbed.sim.geometry import azimuth
-from tagbed.sim.pdf import locate, xf, xf_at
+from tagbed.sim.pdf import conjugated, locate, xf, xf_at
 from tagbed.sim.record import GLUON, INITIAL_STATE, ISR, add_parton, connect, give_row, insert
 from tagbed.sim.shower.trials import CA, CF, NEVER, TR, accept, level_of, next_trial, refresh
 
@@ -59,7 +59,8 @@ def initial_trial(event: Row, model: Row, densities: Array, rng: Stream, index: 
         return NEVER
     parton.reach[0], parton.reach[1] = low, high
     parton.rate[0] = 2.0 * (CA if parton.pdg_id == GLUON else CF) * math.log(high * (1.0 - low) / (low * (1.0 - high)))
-    own = max(xf(densities, parton.pdg_id, x, t), 1e-12)
+    charge = model.beam_charge[int64(parton.pz < 0.0)]
+    own = max(xf(densities, conjugated(parton.pdg_id, charge), x, t), 1e-12)
     if parton.pdg_id == GLUON:
         ratio, integral = _quark_sum(densities, rng, x, t)[0] / own, 2.0 * CF * math.log(high / low)
     else:
@@ -130,17 +131,19 @@ def initial_branching(
     x, log = parton.energy / model.beam_energy, math.exp(level)
     s = 4.0 * event.partons[parton.system].energy * event.partons[parton.system + 1].energy
     t = model.lambda2 * math.exp(log)
+    charge = model.beam_charge[int64(parton.pz < 0.0)]
     forced = level <= _threshold_level(model, daughter)
     for _ in range(_FORCED_TRIES if forced else 1):
-        own = max(xf(densities, GLUON if forced else daughter, x, t), 1e-12)
+        own = max(xf(densities, GLUON if forced else conjugated(daughter, charge), x, t), 1e-12)
         if not forced and uniform(rng) * (parton.rate[0] + parton.rate[1]) < parton.rate[0]:
             odds = low / (1.0 - low) * (high * (1.0 - low) / (low * (1.0 - high))) ** uniform(rng)
             mother, sister, z = daughter, GLUON, odds / (1.0 + odds)
             kernel = (1.0 - z * (1.0 - z)) ** 2 if daughter == GLUON else 0.5 * z * (1.0 + z * z)
-            density = xf(densities, mother, x / z, t)
+            density = xf(densities, conjugated(mother, charge), x / z, t)
         elif daughter == GLUON:
             z = low * (high / low) ** uniform(rng)
             density, mother = _quark_sum(densities, rng, x / z, t)
+            mother = conjugated(mother, charge)
             sister, kernel = mother, CF * (1.0 + (1.0 - z) ** 2) * math.log(high / low) / parton.rate[1]
         else:
             mother, sister, z = GLUON, -daughter, low + (high - low) * uniform(rng)

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tagbed.core.rounding import quantiles
 from tagbed.core.tables import Array
 from tagbed.taggers.inputs.combined import N_KINEMATIC_BINS
 from tagbed.taggers.model import Model
-from tagbed.taggers.rounding import quantiles
 from tagbed.taggers.training.jets import Examples, Task, balanced, examples, spectrum_bins
 from tagbed.taggers.training.networks import DEVICE, Standardised, exported, fit, perceptron, tensor
 

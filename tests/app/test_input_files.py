@@ -181,3 +181,13 @@ def test_evaluate_counts_job_files_once_and_mixes_in_no_file_without_a_cross_sec
     assert weights("bare", "bare too") == pytest.approx([0.25] * 4)
     with pytest.raises(InputError, match=r"bare\.hepmc, the input of .*bare\.h5, states none"):
         tagbed.evaluate([files["a"], files["bare"]])
+
+
+@pytest.mark.parametrize(("beams", "charge"), [("2212 2212", 2), ("2212 -2212", 0), ("-2212 2212", 0)])
+def test_a_shower_conserves_the_charge_of_proton_and_antiproton_beams(tmp_path, beams, charge):
+    path = write_lhe(tmp_path / "in.lhe", pair(2), 100.0, weights=[1.5] * 30, beam=980)
+    path.write_text(path.read_text().replace("2212 2212", beams))
+    particles = tagbed.simulate(input=path, keep=["particles"], **QUICK).particles
+    final = particles[particles.status == 1]
+    assert ak.all(ak.sum(final.charge, axis=1) == charge)
+    assert ak.sum(final.energy, axis=1).to_numpy() == pytest.approx(1960.0, rel=1e-4)

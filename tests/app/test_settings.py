@@ -14,6 +14,7 @@ import tagbed
 from tagbed import InputError, Study, progress
 from tagbed.calib.methods import recipes
 from tagbed.settings import DISTORTIONS, resolve
+from tagbed.workers import LocalExecutor
 
 SMALL = {"pileup": 0, "taggers": ["jp"]}
 SHARES = ["conditions.track_loss", "conditions.pixel_hit_loss", "conditions.dead_modules", "conditions.hit_tails"]
@@ -71,7 +72,8 @@ def test_a_setting_that_would_not_act_is_refused(options, cause):
         ("validate detector --set pileup=5", "cannot be set"),
     ],
 )
-def test_what_a_scenario_must_choose_itself_is_refused(run, line, cause):
+def test_what_a_scenario_must_choose_itself_is_refused(run, monkeypatch, line, cause):
+    monkeypatch.setattr(LocalExecutor, "map", lambda *_: pytest.fail("it has started to simulate"))
     status, _, error = run(line)
     assert status == 2 and cause in error
 
@@ -123,7 +125,7 @@ def test_a_tilde_is_the_home_folder_in_every_path(run, tmp_path, monkeypatch):
         (lambda: tagbed.simulate("ttbar", 1, scheduler=4), "scheduler must be"),
         (lambda: tagbed.simulate("ttbar", 1, out="a.h5", force="no"), "True or False"),
         (lambda: tagbed.simulate("ttbar", 10**9), "1e\\+08"),
-        (lambda: tagbed.evaluate(ak.Array([{"jets": 1}])), "each of files must be one path"),
+        (lambda: tagbed.evaluate(ak.Array([{"jets": 1}])), "each file of files must be one path"),
         (lambda: tagbed.run("quickstart", tagger=["jp", "jbp"]), "a tagger is"),
         (lambda: tagbed.closure("kin", luminosity="0.2"), "luminosity must be a number"),
         (lambda: tagbed.closure(["kin"]), "a method is"),

@@ -118,7 +118,7 @@ def test_scores_of_two_models_under_one_name_are_not_mixed(sample, tmp_path):
     with pytest.raises(InputError, match="different models"):
         tagbed.evaluate([sample, retrained])
     with pytest.raises(InputError, match="different models"):
-        tagbed.calibrate("negative_tag", edited_copy(retrained, tmp_path / "c.h5", role="data"), sample, "deepcsv")
+        tagbed.calibrate("tag_and_probe", edited_copy(retrained, tmp_path / "c.h5", role="data"), sample, "deepcsv")
 
 
 @pytest.mark.parametrize("name", ["tau", "x", "E", "rapidity", "fields", "flavour", ".", 7])

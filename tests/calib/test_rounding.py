@@ -19,8 +19,8 @@ from tagbed.calib.samples import Data, Simulation, observable
 from tagbed.core.schema.objects import ELECTRONS, JET_LABELS, MUONS
 from tagbed.core.tables import Table, offsets_of
 
-# These need the simulation at the data's luminosity: they subtract it from the data, or fit it in their place.
-NEED_LUMINOSITY = ("tag_and_probe", "transport", "likelihood", "joint_likelihood", "system8", "ttbar_charm")
+# These need the simulation at the data's luminosity, since they subtract it from the data.
+NEED_LUMINOSITY = ("tag_and_probe", "transport", "likelihood")
 FITS = ("likelihood", "kin", "single_lepton_tnp", "ttbar_charm", "joint_likelihood", "system8")
 SLOW = (*FITS, "tag_and_probe", "transport", "iterative_fit")
 
