@@ -2,15 +2,31 @@
 PYTHON ?= python3
 VENV_PYTHON := .venv/bin/python
 TAGBED := $(VENV_PYTHON) -m tagbed
+INSTALL := -m pip install --quiet --constraint constraints.txt --editable
+PYTEST := -m pytest --numprocesses 2 --dist loadfile
 STAGES := $(filter-out app,$(patsubst %/__init__.py,%,$(wildcard */__init__.py)))
 
-.PHONY: jet-fits transfer-functions models run test validate bench docs lint style types imports lint-tools type-tree
+.PHONY: jet-fits transfer-functions models run test test-lowest test-bounds constraints validate bench docs lint style types imports lint-tools type-tree
 
 run: .venv/installed
 	$(TAGBED) run quickstart --out out/quickstart --force
 
 test: .venv/installed-test
-	$(VENV_PYTHON) -m pytest --numprocesses 2 --dist loadfile
+	$(VENV_PYTHON) $(PYTEST)
+
+# With each of tagbed's dependencies at the lowest version that pyproject.toml allows.
+test-lowest: build/lowest/installed
+	build/lowest/bin/python $(PYTEST)
+
+# With kernels that check every index. They are cached apart from the usual ones.
+test-bounds: .venv/installed-test
+	NUMBA_BOUNDSCHECK=1 $(VENV_PYTHON) $(PYTEST)
+
+# Pins today's newest versions for the other targets. Run `make test` before you commit the file.
+constraints:
+	$(PYTHON) -m venv --clear build/newest
+	build/newest/bin/python -m pip install --quiet --editable '.[lint]'
+	build/newest/bin/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt
 
 validate: .venv/installed-test
 	$(VENV_PYTHON) -m pytest -m validate
@@ -54,10 +70,16 @@ type-tree:
 $(VENV_PYTHON):
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml | $(VENV_PYTHON)
-	$(VENV_PYTHON) -m pip install --quiet --editable .
+.venv/installed: pyproject.toml constraints.txt | $(VENV_PYTHON)
+	$(VENV_PYTHON) $(INSTALL) .
 	@touch $@
 
-.venv/installed-%: pyproject.toml | $(VENV_PYTHON)
-	$(VENV_PYTHON) -m pip install --quiet --editable '.[$*]'
+.venv/installed-%: pyproject.toml constraints.txt | $(VENV_PYTHON)
+	$(VENV_PYTHON) $(INSTALL) '.[$*]'
 	@touch $@ .venv/installed
+
+build/lowest/installed: pyproject.toml
+	$(PYTHON) -m venv --clear build/lowest
+	sed -n '/^dependencies = /,/^]/s/^ *"\([^>]*\)>=\([^,"]*\).*/\1==\2/p' pyproject.toml > build/lowest/constraints.txt
+	build/lowest/bin/python -m pip install --quiet --constraint build/lowest/constraints.txt --editable '.[test]'
+	@touch $@

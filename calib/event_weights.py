@@ -14,6 +14,7 @@ from correctionlib.highlevel import open_auto
 from tagbed.calib.outcome_weights import CappedCell, Outcomes, outcome_weights
 from tagbed.calib.samples import FLAVOURS, Simulation
 from tagbed.calib.score_shares import is_corrected
+from tagbed.core.arguments import as_path
 from tagbed.core.errors import InputError, choose, unknown
 from tagbed.core.tables import Array, Table, offsets_of
 from tagbed.formats.scale_factors import MIN_WEIGHT, nominal_names
@@ -84,7 +85,7 @@ class ScaleFactors:
             Those to correct, of "b", "c" and "light".
         """
         try:
-            text = open_auto(fspath(path))
+            text = open_auto(str(as_path(path, "path")))
             corrections = correctionlib.CorrectionSet.from_string(text)
         except (OSError, RuntimeError, ValueError) as error:
             raise InputError(f"cannot read {path} as correctionlib JSON: {error}") from None
