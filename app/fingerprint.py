@@ -31,6 +31,8 @@ def hashed_files(stages: tuple[str, ...]) -> list[Path]:
     files = [Path(__file__).with_name(name) for name in modules]
     if formats := stage_folder("formats"):
         files.append(formats / "records.py")  # Pythia's events pass through it
+        if "taggers" in stages:
+            files.append(formats / "ftag_inputs.py")
     for folder in filter(None, map(stage_folder, stages)):
         files += sorted(file for file in folder.rglob("[!.]*") if file.is_file() and "__pycache__" not in file.parts)
     return files

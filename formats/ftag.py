@@ -7,25 +7,11 @@ import numpy as np
 from scipy.special import expit
 
 from tagbed.core.tables import Array, Batch, Table, offsets_of
-from tagbed.core.units import MeV
+from tagbed.formats.ftag_inputs import TRACK_SLOTS, jet_inputs, track_inputs
 from tagbed.formats.hdf5 import hdf5_output
 
-TRACK_SLOTS = 40
 FLAVOUR_LABELS = {"bjets": 5, "cjets": 4, "ujets": 0, "taujets": 15}
 
-_COUNTS = {
-    "numberOfPixelHits": "n_pixel_hits",
-    "numberOfSCTHits": "n_strip_hits",
-    "numberOfInnermostPixelLayerHits": "n_innermost_hits",
-    "numberOfNextToInnermostPixelLayerHits": "n_next_innermost_hits",
-    "numberOfInnermostPixelLayerSharedHits": "n_innermost_shared_hits",
-    "numberOfInnermostPixelLayerSplitHits": "n_innermost_split_hits",
-    "numberOfPixelSharedHits": "n_shared_hits",
-    "numberOfPixelSplitHits": "n_split_hits",
-    "numberOfSCTSharedHits": "n_shared_strip_hits",
-    "numberOfPixelHoles": "n_pixel_holes",
-    "numberOfSCTHoles": "n_strip_holes",
-}
 _TYPES = {0: 0, 211: 2, 321: 3, 11: 4, 13: 5}  # by PDG code; any other is 1
 
 
@@ -46,16 +32,7 @@ def _jets(batch: Batch, n_tracks: Array) -> Array:
     jets, labels, scores = batch["jets"], batch["jet_labels"], batch.get("scores")
     ghost, cone = labels["flavour"], labels["cone_flavour"]
     doubled = np.where(ghost == 5, labels["n_b_hadrons"], labels["n_c_hadrons"]) > 1
-    floats = dict.fromkeys(("pt", "pt_btagJes"), jets["pt"] / MeV) | {
-        "mass": jets["mass"] / MeV,
-        "phi": jets["phi"],
-    }
-    floats |= {
-        "eta": jets["eta"],
-        "eta_btagJes": jets["eta"],
-        "absEta_btagJes": np.abs(jets["eta"]),
-        "jvt": jets["jvt"],
-    }
+    floats = jet_inputs(jets)
     floats["mcEventWeight"] = batch["events"]["weight"][jets.event_index]
     if scores is not None:
         floats |= {name: scores[name] for name in scores.columns} | _probabilities(scores)
@@ -77,24 +54,8 @@ def _jets(batch: Batch, n_tracks: Array) -> Array:
 
 def _tracks(batch: Batch, owner: Array, n_tracks: Array) -> Array:
     tracks, labels, jets = batch["jet_tracks"], batch["jet_track_labels"], batch["jets"].rows[owner]
-    q_over_p = tracks["charge"] * MeV / (tracks["pt"] * np.cosh(tracks["eta"]))
-    spread = np.hypot(tracks["pt_error"] / tracks["pt"], tracks["theta_error"] * np.sinh(tracks["eta"]))
-    floats = {
-        "d0": tracks["d0"],
-        "z0SinTheta": tracks["z0_sin_theta"],
-        "dphi": (tracks["phi"] - jets["phi"] + np.pi) % (2 * np.pi) - np.pi,
-        "deta": tracks["eta"] - jets["eta"],
-        "pt": tracks["pt"] / MeV,
-        "ptfrac": tracks["pt"] / jets["pt"],
-        "qOverP": q_over_p,
-        "qOverPUncertainty": np.abs(q_over_p) * spread,
-        "phiUncertainty": tracks["phi_error"],
-        "thetaUncertainty": tracks["theta_error"],
-        **dict.fromkeys(("lifetimeSignedD0Significance", "IP3D_signed_d0_significance"), tracks["ip2d_significance"]),
-        **dict.fromkeys(
-            ("lifetimeSignedZ0SinThetaSignificance", "IP3D_signed_z0_significance"), tracks["ipz_significance"]
-        ),
-    }
+    inputs = track_inputs(tracks, jets)
+    floats = [name for name, column in inputs.items() if column.dtype.kind == "f"]
     species = np.abs(labels["true_pdg_id"])
     truth = {
         "ftagTruthOriginLabel": labels["origin"],
@@ -102,14 +63,10 @@ def _tracks(batch: Batch, owner: Array, n_tracks: Array) -> Array:
         "ftagTruthSourceLabel": labels["secondary_source"],
         "ftagTruthTypeLabel": np.select([species == code for code in _TYPES], list(_TYPES.values()), 1),
     }
-    columns = (
-        _typed("f4", floats) | _typed("u1", {name: tracks[own] for name, own in _COUNTS.items()}) | _typed("i4", truth)
-    )
-    rows = Table.from_columns(
-        columns | {"leptonID": tracks["lepton"], "valid": np.ones(len(tracks), bool)}, tracks.offsets
-    ).rows
+    columns = inputs | _typed("i4", truth) | {"valid": np.ones(len(tracks), bool)}
+    rows = Table.from_columns(columns, tracks.offsets).rows
     padded = np.zeros((len(n_tracks), TRACK_SLOTS), rows.dtype)
-    padded[list(floats)], padded[list(truth)] = np.nan, -1
+    padded[floats], padded[list(truth)] = np.nan, -1
     slot = np.arange(len(tracks)) - offsets_of(n_tracks)[owner]
     padded[owner[slot < TRACK_SLOTS], slot[slot < TRACK_SLOTS]] = rows[slot < TRACK_SLOTS]
     return padded

@@ -12,6 +12,7 @@ import numpy as np
 
 from tagbed.core.errors import InputError
 from tagbed.core.tables import Array
+from tagbed.formats import ftag_inputs
 from tagbed.formats.output import whole_file
 
 FORMAT = 1
@@ -41,7 +42,8 @@ def digest(*parts: bytes) -> str:
 
 
 _FOLDER = Path(__file__).parent
-_CODE = digest(*(file.read_bytes() for pattern in ("*.py", "inputs/*.py") for file in sorted(_FOLDER.glob(pattern))))
+_FILES = [*sorted(_FOLDER.glob("*.py")), *sorted(_FOLDER.glob("inputs/*.py")), Path(ftag_inputs.__file__)]
+_CODE = digest(*(file.read_bytes() for file in _FILES))
 
 
 def fingerprint_of(*parts: object) -> str:

@@ -19,11 +19,13 @@ from tagbed.taggers.base import TAGGING_TABLES, Side
 from tagbed.taggers.inputs.combined import COMBINED_INPUTS
 from tagbed.taggers.inputs.padded import TRACK_INPUTS, JetsWithTracks, jets_with_tracks
 from tagbed.taggers.model import digest, fingerprint_of, run_graph, session
+from tagbed.taggers.salt import SaltModel
 
 LOWEST_SCORE = np.finfo(np.float32).min  # the model's own scores may have any range
 MAX_TRACKS = 200
 
 _TRACK = "tracks."
+_USUAL_TRACKS = 32
 _JETS_AT_A_TIME = 4096
 
 
@@ -51,6 +53,8 @@ class Tagger:
     It is called with `jets[n, input]`; if any input starts with "tracks.", also with `tracks[n, max_tracks, input]`
     and `mask[n, max_tracks]`. It returns one score a jet, or a probability for each class, of which `column` is the
     score. Without `working_points`, L, M and T are set on the first simulation that it meets.
+
+    An ONNX file that salt exported needs no `inputs`, and its score is the b discriminant of its probabilities.
     """
 
     tables = TAGGING_TABLES
@@ -64,13 +68,19 @@ class Tagger:
         *,
         name: str | None = None,
         working_points: Mapping[str, float] | None = None,
-        max_tracks: int = 32,
+        max_tracks: int = _USUAL_TRACKS,
         column: int | None = None,
     ) -> None:
         model = _function_or_file(model)
         self.collection, self.uses_soft_muons = choose("collection", collection, COLLECTIONS), uses_soft_muons
-        if isinstance(inputs, str) or not isinstance(inputs, Iterable) or not (inputs := list(inputs)):
-            raise InputError("a tagger needs a list of inputs; `tagbed list inputs` shows them")
+        self._model = model if callable(model) else _read_graph(model)
+        self._salt = None if callable(self._model) else SaltModel.of(self._model, str(model))
+        inputs = list(inputs) if isinstance(inputs, Iterable) and not isinstance(inputs, str) else []
+        if self._salt and (inputs or column is not None or max_tracks != _USUAL_TRACKS):
+            raise InputError(f"{model} was exported by salt and states its inputs and outputs itself: leave those out")
+        if not self._salt and not inputs:
+            where = "" if callable(model) else f", which may stand in {model.with_suffix('.json')} for --tagger"
+            raise InputError(f"a tagger needs a list of inputs{where}; `tagbed list inputs` shows them")
         self.inputs = tuple(choose("input", own, input_names(self.collection)) for own in inputs)
         max_tracks, column = as_whole_number(max_tracks, "max_tracks"), column and as_whole_number(column, "column")
         if not 1 <= max_tracks <= MAX_TRACKS:
@@ -84,7 +94,8 @@ class Tagger:
         self.working_points: Mapping[str, float] = dict(sorted(cuts.items(), key=lambda point: point[1]))
         self._max_tracks, self._column = max_tracks, column
         self._side: Side | None = None
-        self._model = model if callable(model) else _checked_graph(model, self._shapes)
+        if not callable(self._model) and not self._salt:
+            _check_shapes(self._model, str(model), self._shapes)
 
     @property
     def _shapes(self) -> list[tuple[int, ...]]:
@@ -112,8 +123,11 @@ class Tagger:
 
     def score(self, batch: Batch) -> Array:
         jets = Jets(batch, self.collection).side(self._side)
-        inputs, taggable = gathered_inputs(jets, self.inputs), np.flatnonzero(jets.rows["taggable"])
-        scores = np.full(len(jets.rows), LOWEST_SCORE, np.float32)
+        taggable, scores = np.flatnonzero(jets.rows["taggable"]), np.full(len(jets.rows), LOWEST_SCORE, np.float32)
+        if self._salt:
+            scores[taggable] = self._salt.discriminant(jets.batch, taggable)
+            return scores
+        inputs = gathered_inputs(jets, self.inputs)
         for first in range(0, len(taggable), _JETS_AT_A_TIME):
             rows = taggable[first : first + _JETS_AT_A_TIME]
             scores[rows] = self._run(inputs.padded(rows, self._max_tracks)[: len(self._shapes)])
@@ -163,15 +177,20 @@ def _function_or_file(model: Any) -> Callable[..., ArrayLike] | Path:
     return cast(Callable[..., ArrayLike], function)
 
 
-def _checked_graph(path: Path, shapes: Sequence[tuple[int, ...]]) -> bytes:
+def _read_graph(path: Path) -> bytes:
     """The whole model, with any weights that lie in files beside it, so that its hash and workers get those too."""
     import onnx
 
     try:
         graph: bytes = onnx.load(path, format="protobuf").SerializeToString(deterministic=True)
-        declared, last = session(graph).get_inputs(), session(graph).get_outputs()[-1]
+        session(graph)
     except Exception as error:  # the errors of onnx and onnxruntime share no other base
         raise InputError(f"cannot read {path} as an ONNX model: {getattr(error, 'strerror', error)}") from None
+    return graph
+
+
+def _check_shapes(graph: bytes, path: str, shapes: Sequence[tuple[int, ...]]) -> None:
+    declared, last = session(graph).get_inputs(), session(graph).get_outputs()[-1]
     wanted = [(shape, "bool" if place == 2 else "float") for place, shape in enumerate(shapes) if 0 not in shape]
 
     def fits(own: Any, shape: tuple[int, ...], kind: str) -> bool:
@@ -185,4 +204,3 @@ def _checked_graph(path: Path, shapes: Sequence[tuple[int, ...]]) -> bytes:
         raise InputError(f"{path} takes {has}, but these inputs give {needs}")
     if last.type not in ("tensor(float)", "tensor(double)"):
         raise InputError(f"the last output of {path} must be a tensor of scores, not {last.type}")
-    return graph

@@ -159,7 +159,7 @@ def _parts(name: str) -> tuple[str, str, Side | None]:
 
 
 def _from_file(path: Path, detector: str) -> AnyTagger:
-    """A script that defines `tagger`, a model of `tagbed train`, or an ONNX file with its JSON description."""
+    """A script that defines `tagger`, a model of `tagbed train`, or an ONNX file: salt's, or one with a JSON file."""
     if not path.is_file():
         raise InputError(f"cannot read the tagger {path}: there is no such file")
     if path.suffix.lower() == ".py":
@@ -167,6 +167,8 @@ def _from_file(path: Path, detector: str) -> AnyTagger:
         if not isinstance(found, AnyTagger):
             raise InputError(f"{path} must define tagger = tagbed.Tagger(...)")
         return found
+    if path.suffix.lower() == ".onnx" and not path.with_suffix(".json").exists():
+        return Tagger(path)
     path = path if path.suffix.lower() == ".json" else path.with_suffix(".json")
     description = read_description(path)
     if "algorithm" in description:
