@@ -68,8 +68,8 @@ def test_the_hash_of_a_sample_covers_all_that_its_stages_import(stages):
         for file in stage_folder(stage).rglob("*.py"):
             module = ".".join(["tagbed", stage, *file.relative_to(stage_folder(stage)).with_suffix("").parts])
             imported |= dependencies(module.removesuffix(".__init__"), file)
-    writes_models = {stage_folder("formats") / "output.py"}
-    assert len(imported) > 100 and imported - set(hashed_files(stages)) <= writes_models
+    computing_nothing = {stage_folder("formats") / name for name in ("__init__.py", "output.py")}
+    assert len(imported) > 100 and imported - set(hashed_files(stages)) <= computing_nothing
 
 
 def test_numbas_options_have_their_own_cache_and_type_of_processor():

@@ -69,7 +69,7 @@ def test_columns_longer_than_a_chunk_come_back(tmp_path, same_bits, monkeypatch)
 def test_h5py_alone_finds_the_documented_layout(tmp_path):
     batch = random_batch(["events", "jets"], 5, 0)
     with h5py.File(write(tmp_path / "a.h5", batch)) as file:
-        assert dict(file.attrs) == {"tagbed_sample_format": 1, "description": '{"seed": 3}'}
+        assert dict(file.attrs) == {"tagbed_sample_format": 2, "description": '{"seed": 3}'}
         assert file["tables/jets/pt"].attrs["unit"] == "GeV"
         assert file["offsets/jets"][:].tolist() == batch["jets"].offsets.tolist()
 
@@ -88,8 +88,8 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 def test_a_newer_format_is_refused_by_name(tmp_path):
     path = write(tmp_path / "a.h5", random_batch(["events"], 5, 0))
     with h5py.File(path, "r+") as file:
-        file.attrs["tagbed_sample_format"] = 2
-    with pytest.raises(InputError, match=r"a\.h5 has sample format 2; this tagbed reads up to 1"):
+        file.attrs["tagbed_sample_format"] = 3
+    with pytest.raises(InputError, match=r"a\.h5 has sample format 3; this tagbed reads up to 2"):
         read(path)
 
 
