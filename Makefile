@@ -38,10 +38,10 @@ docs: .venv/installed
 	$(VENV_PYTHON) docs/write_tables.py
 
 jet-fits: .venv/installed
-	$(VENV_PYTHON) -m tagbed.jet_fits
+	$(VENV_PYTHON) -m tagbed.commands.jet_fits
 
 transfer-functions: .venv/installed
-	$(VENV_PYTHON) -m tagbed.transfer_fits
+	$(VENV_PYTHON) -m tagbed.commands.transfer_fits
 
 # Run it after jet-fits, whenever the simulation has changed.
 models: .venv/installed-train

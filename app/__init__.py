@@ -4,25 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tagbed.api import generate as generate
-    from tagbed.api import simulate as simulate
-    from tagbed.calibration import calibrate as calibrate
+    from tagbed.commands.add_scores import add_scores as add_scores
+    from tagbed.commands.calibrate import calibrate as calibrate
+    from tagbed.commands.closure import closure as closure
+    from tagbed.commands.display import display as display
+    from tagbed.commands.evaluate import evaluate as evaluate
+    from tagbed.commands.export import export as export
+    from tagbed.commands.generate import generate as generate
+    from tagbed.commands.load import load as load
+    from tagbed.commands.run import run as run
+    from tagbed.commands.simulate import simulate as simulate
+    from tagbed.commands.train import train as train
+    from tagbed.commands.training_set import training_set as training_set
+    from tagbed.commands.validate import validate as validate
     from tagbed.core.errors import InputError as InputError
-    from tagbed.evaluation import evaluate as evaluate
-    from tagbed.event_display import display as display
-    from tagbed.exports import export as export
-    from tagbed.outside_scores import add_scores as add_scores
     from tagbed.result import Check as Check
     from tagbed.result import Result as Result
     from tagbed.result import Sheet as Sheet
-    from tagbed.runner import closure as closure
-    from tagbed.runner import run as run
-    from tagbed.runner import validate as validate
     from tagbed.study import Study as Study
     from tagbed.taggers.own import Tagger as Tagger
-    from tagbed.training import train as train
-    from tagbed.training import training_set as training_set
-    from tagbed.view import load as load
 
 # Each name is imported when first used, so that `import tagbed` and `tagbed --help` load nothing heavy.
 _HOMES = {
@@ -32,19 +32,19 @@ _HOMES = {
     "Sheet": "tagbed.result",
     "Study": "tagbed.study",
     "Tagger": "tagbed.taggers.own",
-    "add_scores": "tagbed.outside_scores",
-    "calibrate": "tagbed.calibration",
-    "closure": "tagbed.runner",
-    "display": "tagbed.event_display",
-    "evaluate": "tagbed.evaluation",
-    "export": "tagbed.exports",
-    "generate": "tagbed.api",
-    "load": "tagbed.view",
-    "run": "tagbed.runner",
-    "simulate": "tagbed.api",
-    "train": "tagbed.training",
-    "training_set": "tagbed.training",
-    "validate": "tagbed.runner",
+    "add_scores": "tagbed.commands.add_scores",
+    "calibrate": "tagbed.commands.calibrate",
+    "closure": "tagbed.commands.closure",
+    "display": "tagbed.commands.display",
+    "evaluate": "tagbed.commands.evaluate",
+    "export": "tagbed.commands.export",
+    "generate": "tagbed.commands.generate",
+    "load": "tagbed.commands.load",
+    "run": "tagbed.commands.run",
+    "simulate": "tagbed.commands.simulate",
+    "train": "tagbed.commands.train",
+    "training_set": "tagbed.commands.training_set",
+    "validate": "tagbed.commands.validate",
 }
 __all__ = list(_HOMES)
 

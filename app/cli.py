@@ -283,7 +283,7 @@ def add_scores(
 @commands.command()
 def cache(clear: Annotated[bool, Option("--clear", help="Delete them; runs make them again.")] = False) -> None:
     """Show the cached samples."""
-    from tagbed.cache_upkeep import cache_listing, clear_cache
+    from tagbed.production.cache_upkeep import cache_listing, clear_cache
 
     if clear:
         clear_cache()
@@ -316,7 +316,7 @@ def list_names(
     ] = None,
 ) -> None:
     """Show the names that commands accept."""
-    from tagbed.catalogue import listing
+    from tagbed.commands.list_names import listing
 
     print(listing(kind))
 

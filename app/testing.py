@@ -13,20 +13,20 @@ from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
-from tagbed.calib.ensembles import bootstrap_stat, pseudo_experiments
 from tagbed.calib.histograms import Counts, without_labels
 from tagbed.calib.judge import MAX_PULL
+from tagbed.calib.judge.ensembles import bootstrap_stat, pseudo_experiments
 from tagbed.calib.labels import class_of, quantity
 from tagbed.calib.measurement import measure, scale_factors
 from tagbed.calib.method import Method, Scorer, Size
 from tagbed.calib.registry import find_method
 from tagbed.calib.samples import FLAVOURS, Data, Simulation
+from tagbed.commands.closure import closure
 from tagbed.core.settings import flatten
 from tagbed.core.tables import Array
 from tagbed.formats.output import FilePath
+from tagbed.production.settings import resolve
 from tagbed.result import Result
-from tagbed.runner import closure
-from tagbed.settings import resolve
 from tagbed.study import DEFAULT_DISTORTION, Study
 from tagbed.taggers.registry import AnyTagger
 

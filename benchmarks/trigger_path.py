@@ -11,8 +11,8 @@ import numpy as np
 from table import Row, show
 
 from tagbed.core.tables import take_events
-from tagbed.production import Sample, simulated
-from tagbed.settings import resolve
+from tagbed.production.settings import resolve
+from tagbed.production.tasks import Sample, simulated
 from tagbed.trigger.decisions import SIGNALS, run_trigger
 from tagbed.trigger.farm import run_farm
 from tagbed.trigger.settings import FarmSettings

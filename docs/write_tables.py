@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from tagbed.commands.view import field_names, field_of
 from tagbed.core.schema import LAYOUTS
 from tagbed.core.schema.declare import Layout
-from tagbed.view import field_names, field_of
 
 PAGE = Path(__file__).with_name("tables.md")
 OPENING = """# Tables

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from tagbed import matrix_plots, plots
-from tagbed.calib import weak_points
-from tagbed.calib.judge import Closure, judge, true_factors
+from tagbed import plots
+from tagbed.calib.judge import Closure, judge, true_factors, weak_points
 from tagbed.calib.labels import class_of, labelling
 from tagbed.calib.measurement import Setup
 from tagbed.calib.method import changed
 from tagbed.calib.methods.matrix import RECIPE, MatrixMethod
 from tagbed.plots import Plot
+from tagbed.plots import matrix as matrix_plots
 from tagbed.result import Result
 from tagbed.study import Samples, Study
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from tagbed import comparison_plots
 from tagbed.calib.by_label import labelled_jets, true_factor
+from tagbed.calib.judge.scans import KNOBS, Knob, Scan
 from tagbed.calib.measurement import Setup
 from tagbed.calib.method import Method, Recipe, Size, medium, medium_point
 from tagbed.calib.methods import recipes
 from tagbed.calib.samples import Simulation
-from tagbed.calib.scans import KNOBS, Knob, Scan
 from tagbed.plots import Plot
+from tagbed.plots import comparison as comparison_plots
 from tagbed.result import Result, Sheet
 from tagbed.study import Study
 

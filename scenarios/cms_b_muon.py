@@ -6,10 +6,10 @@ from itertools import combinations, product
 import numpy as np
 
 from tagbed import plots
-from tagbed.calib import delivery, export, weak_points
+from tagbed.calib import delivery, export
 from tagbed.calib.by_label import labelled_jets, true_factor
 from tagbed.calib.combination import combine, event_overlap
-from tagbed.calib.judge import judge
+from tagbed.calib.judge import judge, weak_points
 from tagbed.calib.measurement import Setup
 from tagbed.calib.method import changed, medium, medium_point
 from tagbed.calib.methods import muon_jets
@@ -18,9 +18,9 @@ from tagbed.calib.registry import METHODS
 from tagbed.calib.samples import Simulation
 from tagbed.calib.selections import jet_muons
 from tagbed.core.tables import Array
+from tagbed.plots.topology import topology
 from tagbed.result import Result
 from tagbed.study import Samples, Study
-from tagbed.topology_plots import topology
 
 TAGGER = "deepcsv"
 NAMES = ("ptrel", "lifetime", "system8")

@@ -5,10 +5,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tagbed import plots
-from tagbed.calib import delivery, export, validation
+from tagbed.calib import delivery, export
 from tagbed.calib.combination import combine
 from tagbed.calib.event_weights import CappedEfficiencyWarning, ScaleFactors
-from tagbed.calib.judge import MIN_P_VALUE, judge
+from tagbed.calib.judge import MIN_P_VALUE, judge, validation
 from tagbed.calib.measurement import Given
 from tagbed.calib.method import medium, medium_point
 from tagbed.calib.methods import cms, recipes
@@ -16,9 +16,9 @@ from tagbed.calib.methods.iterative_fit import IterativeFit
 from tagbed.calib.registry import METHODS
 from tagbed.calib.shapes import ScoreBins, shape_factors
 from tagbed.formats.scale_factors import write_scale_factors
+from tagbed.plots.topology import topology
 from tagbed.result import Check, Result
 from tagbed.study import Samples, Study
-from tagbed.topology_plots import topology
 
 TAGGER = "deepcsv"
 

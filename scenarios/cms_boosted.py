@@ -12,13 +12,13 @@ from tagbed.calib.by_label import labelled_jets, true_factor
 from tagbed.calib.judge import Closure, judge
 from tagbed.calib.method import Method, Recipe, against, changed
 from tagbed.calib.methods import boosted
-from tagbed.calib.proxy import LikeHiggs, higgs_jets
+from tagbed.calib.methods.proxy import LikeHiggs, higgs_jets
 from tagbed.calib.registry import METHODS
 from tagbed.plots import Plot
+from tagbed.plots.topology import topology
 from tagbed.result import Result
 from tagbed.study import Samples, Study
 from tagbed.taggers.registry import AnyTagger
-from tagbed.topology_plots import topology
 
 TAGGER = "csvv2_subjets"  # another tagger of subjets or of fat jets takes the place of CMS's for those jets
 DOUBLE_B = boosted.DoubleBLifeTime()

@@ -7,10 +7,10 @@ from tagbed.calib.judge import Closure, judge
 from tagbed.calib.method import medium_point
 from tagbed.calib.methods import recipes
 from tagbed.calib.registry import METHODS
+from tagbed.plots.topology import topology
 from tagbed.result import Result
 from tagbed.study import Study
 from tagbed.taggers.registry import AnyTagger, target_of
-from tagbed.topology_plots import topology
 
 TAGGER = "deepcsv"
 CHARM_TAGGER = "charm_m"

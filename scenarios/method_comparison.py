@@ -7,16 +7,16 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from tagbed import comparison_plots
 from tagbed.calib.by_label import labelled_jets, true_factor
-from tagbed.calib.ensembles import pseudo_experiments
 from tagbed.calib.event_weights import ScaleFactors
 from tagbed.calib.judge import MAX_PULL, Closure, judge
+from tagbed.calib.judge.ensembles import pseudo_experiments
 from tagbed.calib.method import Method, medium
 from tagbed.calib.methods import recipes
 from tagbed.calib.methods.transport import Transport, transport_map
 from tagbed.core.tables import Table
 from tagbed.formats.scale_factors import ScoreMap, write_scale_factors
+from tagbed.plots import comparison as comparison_plots
 from tagbed.result import Check, Result, Sheet
 from tagbed.study import Samples, Study
 

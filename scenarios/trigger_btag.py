@@ -7,19 +7,21 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from tagbed import plots, trigger_study
+from tagbed import plots
 from tagbed.calib.axes import Axis
 from tagbed.calib.judge import judge
 from tagbed.calib.method import against, medium_point
 from tagbed.calib.methods.tag_and_probe import TagAndProbe
 from tagbed.core.tables import Array, Table
 from tagbed.plots import Plot
+from tagbed.plots.trigger import residual_plots
 from tagbed.result import Result
 from tagbed.study import Study
+from tagbed.study import trigger as trigger_study
+from tagbed.study.trigger import BothScores
 from tagbed.taggers.performance import binned_efficiency, central_width
 from tagbed.trigger.menu import Menu, Step
 from tagbed.trigger.rates import Crossings, chance_of_reaching
-from tagbed.trigger_study import BothScores
 
 TAGGER = None  # it is the setting trigger.tagger
 FIXED_SETTINGS = trigger_study.FIXED_SETTINGS
@@ -121,7 +123,7 @@ def run(study: Study) -> Result:
             both.roc(),
             against_offline(both, online.working_points),
             plots.scale_factor(closure, medium_point(online)),
-            *trigger_study.residual_plots(residuals),
+            *residual_plots(residuals),
             *((f"resolution_{step}_mm", central_width(own).value) for step, own in residuals.items()),
             turn_on(by_pileup[PILEUPS[-1]], menu),
             rate_against_threshold(by_pileup[PILEUPS[-1]], online.working_points),

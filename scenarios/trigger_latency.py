@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from tagbed import plots, trigger_study
+from tagbed import plots
 from tagbed.plots import Plot
 from tagbed.result import Result
 from tagbed.study import Study
+from tagbed.study import trigger as trigger_study
 from tagbed.trigger.farm import FarmRun, Fate, steady_run
 from tagbed.trigger.rates import chance_of_reaching
 from tagbed.trigger.timing import Load, paper_scale

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from tagbed import search_plots
 from tagbed.analysis import model, paper, samples, templates
 from tagbed.analysis.categories import CATEGORIES, THRESHOLDS, categorised
 from tagbed.analysis.discriminants import Discriminated, yields
@@ -18,12 +17,13 @@ from tagbed.calib.fit.inference import Fit, fit_workspace
 from tagbed.calib.fit.minimise import minimise
 from tagbed.calib.samples import Simulation
 from tagbed.calib.shapes import shape_factors
+from tagbed.commands.transfer_fits import fitted_transfer_functions
 from tagbed.core.errors import InputError
 from tagbed.core.random import Role, named_key
 from tagbed.core.tables import Array
+from tagbed.plots import search as search_plots
 from tagbed.result import Check, Result, Sheet
 from tagbed.study import Study
-from tagbed.transfer_fits import fitted_transfer_functions
 
 TAGGER = "csv"
 FIXED_SETTINGS = ("generator.decays", "generator.leptons", "generator.parton_leptons", "generator.extra_jets")

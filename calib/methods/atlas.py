@@ -9,11 +9,11 @@ import numpy as np
 
 from tagbed.calib import systematics
 from tagbed.calib.axes import Axis
-from tagbed.calib.classifier import Classifier
 from tagbed.calib.histograms import quantiles
 from tagbed.calib.method import Method, changed
 from tagbed.calib.samples import FLAVOURS, Simulation
 from tagbed.calib.selections import JET_PT, TRACKER_ETA, Events, count_in_events
+from tagbed.calib.selections.classifier import Classifier
 from tagbed.calib.systematics import Source
 from tagbed.core.tables import Array, Batch
 

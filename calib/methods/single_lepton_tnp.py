@@ -17,8 +17,8 @@ from tagbed.calib.method import CountsProbes, Scorer, Selection, medium, score_i
 from tagbed.calib.methods import cms, recipes
 from tagbed.calib.samples import Simulation
 from tagbed.calib.selections import Events
+from tagbed.calib.selections.top_reconstruction import JetAssignment
 from tagbed.calib.systematics import Inputs
-from tagbed.calib.top_reconstruction import JetAssignment
 from tagbed.core.tables import Array, Batch
 
 SIDES = 2  # the probe is the leptonic or the hadronic top quark's b jet

@@ -33,8 +33,8 @@ from tagbed.calib.method import (
 from tagbed.calib.methods import cms, recipes
 from tagbed.calib.methods.single_lepton_tnp import fitted_assignment, lepton_and_four_jets
 from tagbed.calib.samples import BOTTOM, CHARM, FLAVOURS, Simulation
+from tagbed.calib.selections.top_reconstruction import JetAssignment
 from tagbed.calib.systematics import Inputs
-from tagbed.calib.top_reconstruction import JetAssignment
 from tagbed.core.rounding import difference
 from tagbed.core.tables import Array, Batch
 

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tagbed import plots
-from tagbed.progress import progress
+from tagbed.production.progress import progress
 from tagbed.result import Check, Result
 from tagbed.scenarios.validation.particle_level.observables import Entries
 from tagbed.scenarios.validation.particle_level.samples import (

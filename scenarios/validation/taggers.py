@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tagbed import performance_plots as drawn
 from tagbed import plots
+from tagbed.commands.training_samples import spectrum
 from tagbed.core.schema.collections import table_name
 from tagbed.core.tables import Array, Batch
 from tagbed.plots import Plot
+from tagbed.plots import performance as drawn
 from tagbed.result import Check, Result
 from tagbed.study import Study
 from tagbed.taggers import boosted
 from tagbed.taggers.performance import LabelledJets, Rate, binned_efficiency, efficiency, efficiency_at
 from tagbed.taggers.registry import find_tagger
-from tagbed.training import spectrum
 
 Findings = Iterator[Check | Plot | tuple[str, float]]
 

@@ -5,15 +5,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tagbed import trigger_study
 from tagbed.core.pairs import pairs
 from tagbed.core.schema.trigger import TRIGGER_WORK
 from tagbed.core.tables import Array, Table
 from tagbed.core.units import um
-from tagbed.production import Sample, simulated
+from tagbed.plots.trigger import STEPS, residual_plots
+from tagbed.production.tasks import Sample, simulated
 from tagbed.reco.overlap import nearest_jets
 from tagbed.result import Check, Result
 from tagbed.study import Study
+from tagbed.study import trigger as trigger_study
+from tagbed.study.trigger import BothScores
 from tagbed.taggers.base import UNTAGGABLE
 from tagbed.taggers.performance import central_width, efficiency, efficiency_at
 from tagbed.trigger import tracking
@@ -21,7 +23,6 @@ from tagbed.trigger.calorimeter import JET_RADIUS, calorimeter_jets
 from tagbed.trigger.fast_vertex import fast_vertex
 from tagbed.trigger.hit_grid import hit_grid
 from tagbed.trigger.objects import in_events
-from tagbed.trigger_study import BothScores
 
 TAGGER = DISTORTION = None
 FIXED_SETTINGS = trigger_study.FIXED_SETTINGS
@@ -38,7 +39,7 @@ VERTICES = {
 
 def vertex_checks(residuals: dict[str, Array]) -> Iterator[Check]:
     for step, ((published, limit), within) in VERTICES.items():
-        name, own = trigger_study.STEPS[step].lower(), residuals[step]
+        name, own = STEPS[step].lower(), residuals[step]
         value, error = central_width(own / um)
         yield Check.between(f"vertex from {name}: resolution [um] (CMS {published})", value, error, 0, limit)
         if within:
@@ -100,7 +101,7 @@ def run(study: Study) -> Result:
     return Result.of(
         [
             *vertex_checks(residuals),
-            *trigger_study.residual_plots(residuals),
+            *residual_plots(residuals),
             *regional_tracking(study),
             *tagging(both),
             both.roc(),

@@ -12,6 +12,7 @@ from scipy.special import ndtr
 from tagbed.analysis.mem import TransferFunctions, matrix_element_weights
 from tagbed.core.errors import InputError
 from tagbed.core.random import event_keys
+from tagbed.production.workers import LocalExecutor
 from tagbed.sim import squared_amplitude
 from tagbed.sim.amplitudes.program import Parameters
 from tagbed.sim.couplings import ALPHA_S_MZ, TOP_MASS, W_MASS, alpha_s
@@ -21,7 +22,6 @@ from tagbed.sim.hard.reaction import System
 from tagbed.sim.hard.sampler import Sampler
 from tagbed.sim.hard.settings import HardSettings
 from tagbed.sim.pdf import SLOT_NAMES, _nodes, density_table
-from tagbed.workers import LocalExecutor
 
 TRANSFER, SQRT_S = TransferFunctions.shipped(), 8000.0
 CATEGORIES = ("whole W", "lost quark, six jets", "five jets", "dilepton")

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tagbed
-from tagbed.calibration_checks import check_files
-from tagbed.calibration_files import as_simulation, read_file
+from tagbed.commands.calibration_checks import check_files
+from tagbed.commands.calibration_files import as_simulation, read_file
 from tagbed.core.errors import InputError
 from tagbed.formats.foreign import ColumnMap, Needs, read_events
 

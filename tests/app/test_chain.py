@@ -11,8 +11,8 @@ import tagbed
 from tagbed.core.errors import InputError
 from tagbed.core.tables import concatenate
 from tagbed.formats.samples import open_sample
-from tagbed.production import Sample, simulated
-from tagbed.settings import resolve
+from tagbed.production.settings import resolve
+from tagbed.production.tasks import Sample, simulated
 from tagbed.taggers.registry import find_taggers
 
 EVERYTHING = ["particles", "hits", "tracks", "fat_jets", "track_jets"]

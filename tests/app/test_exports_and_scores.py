@@ -11,7 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import tagbed
-from tagbed.calibration_files import read_file, with_untaggable
+from tagbed.commands.calibration_files import read_file, with_untaggable
 from tagbed.core.errors import InputError
 from tagbed.core.tables import Table
 from tagbed.formats.foreign import ColumnMap, Needs

@@ -15,20 +15,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tagbed
-from tagbed import api, resume
 from tagbed.analysis.mem import matrix_element_weights
-from tagbed.calib.ensembles import pseudo_experiments
+from tagbed.calib.judge.ensembles import pseudo_experiments
 from tagbed.calib.registry import METHODS
+from tagbed.commands import simulate as api
 from tagbed.core.errors import InputError
 from tagbed.formats.samples import open_sample
+from tagbed.production import resume
+from tagbed.production.settings import resolve
+from tagbed.production.workers import ClusterExecutor
 from tagbed.result import Result
-from tagbed.settings import resolve
 from tagbed.study import Study
-from tagbed.workers import ClusterExecutor
 
 SMALL = {"pileup": 0, "taggers": ["jp", "deepcsv"]}
 COMMAND = "simulate --process ttbar --events 1000 --pileup 0 --taggers jp,deepcsv --workers 1 --out a.h5"
-SCRIPT = "from tagbed import cli, resume; resume.PART_BYTES = 1; {}; cli.main()"
+SCRIPT = "from tagbed import cli; from tagbed.production import resume; resume.PART_BYTES = 1; {}; cli.main()"
 
 
 def read(path):

@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 import tagbed
-from tagbed import evaluation
+from tagbed.commands import evaluate as evaluation
 from tagbed.core.errors import InputError
 from tagbed.core.tables import concatenate
 from tagbed.formats import hepmc
 from tagbed.formats.lhe import LHEFile
-from tagbed.inputs import InputFile
-from tagbed.quark_masses import with_room_for_masses
-from tagbed.settings import resolve
+from tagbed.production.inputs import InputFile
+from tagbed.production.quark_masses import with_room_for_masses
+from tagbed.production.settings import resolve
 from tagbed.sim.settings import GeneratorSettings
 
 QUICK = {"pileup": 0, "taggers": "jp", "workers": 1}

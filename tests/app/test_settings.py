@@ -11,10 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tagbed
-from tagbed import InputError, Study, progress
+from tagbed import InputError, Study
 from tagbed.calib.methods import recipes
-from tagbed.settings import DISTORTIONS, resolve
-from tagbed.workers import LocalExecutor
+from tagbed.production import progress
+from tagbed.production.settings import DISTORTIONS, resolve
+from tagbed.production.workers import LocalExecutor
 
 SMALL = {"pileup": 0, "taggers": ["jp"]}
 SHARES = ["conditions.track_loss", "conditions.pixel_hit_loss", "conditions.dead_modules", "conditions.hit_tails"]

@@ -14,9 +14,11 @@ from onnx import TensorProto, helper, numpy_helper
 from sklearn.linear_model import LogisticRegression
 
 import tagbed
-from tagbed import InputError, Study, api, resume, workers
+from tagbed import InputError, Study
 from tagbed.calib.methods import recipes
+from tagbed.commands import simulate as api
 from tagbed.formats.samples import open_sample
+from tagbed.production import resume, workers
 from tagbed.taggers import model, registry
 
 NO_PILEUP = {"pileup": 0}

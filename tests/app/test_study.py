@@ -7,8 +7,8 @@ from scipy.stats import poisson
 
 import tagbed
 from tagbed.calib.registry import METHODS
+from tagbed.commands.scripts import scenarios
 from tagbed.core.errors import InputError
-from tagbed.runner import scenarios
 from tagbed.study import Study
 
 RECIPE = METHODS["tag_and_probe"].recipe

@@ -4,10 +4,10 @@ import pytest
 import vector
 
 import tagbed
+from tagbed.commands.view import field_names, field_of
 from tagbed.core.schema import LAYOUTS
 from tagbed.core.tables import Table
 from tagbed.formats.samples import write_sample
-from tagbed.view import field_names, field_of
 
 
 def table(name, counts=None, **columns):

@@ -5,7 +5,7 @@ from itertools import count, islice
 import pytest
 
 from tagbed.core.errors import InputError
-from tagbed.workers import LocalExecutor
+from tagbed.production.workers import LocalExecutor
 
 
 @pytest.mark.parametrize("workers", [1, 3])

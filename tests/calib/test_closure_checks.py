@@ -5,7 +5,7 @@ from hypothesis import Phase, given, settings
 
 import tagbed
 from tagbed import testing
-from tagbed.calib import ensembles
+from tagbed.calib.judge import ensembles
 from tagbed.calib.methods.tag_and_probe import TagAndProbe
 from tagbed.calib.registry import METHODS
 from tagbed.calib.samples import BOTTOM

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from scipy.stats import kstest
 
-from tagbed.calib import export, reweighting, validation
+from tagbed.calib import export, reweighting
 from tagbed.calib.event_weights import ScaleFactors
+from tagbed.calib.judge import validation
 from tagbed.calib.measurement import measure
 from tagbed.calib.methods.iterative_fit import IterativeFit
 from tagbed.calib.registry import METHODS

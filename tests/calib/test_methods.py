@@ -15,7 +15,7 @@ from tagbed.calib.method import against
 from tagbed.calib.methods.iterative_fit import IterativeFit
 from tagbed.calib.registry import METHODS
 from tagbed.calib.samples import FLAVOURS
-from tagbed.calib.top_reconstruction import TOP_MASS, W_MASS, neutrino_distance, neutrino_ellipse
+from tagbed.calib.selections.top_reconstruction import TOP_MASS, W_MASS, neutrino_distance, neutrino_ellipse
 
 DAMAGED = (0.15, 0.3, 0.8)
 WORLDS = {

@@ -11,11 +11,11 @@ import pytest
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
-from tagbed.calib.classifier import Classifier
 from tagbed.calib.measurement import measure
 from tagbed.calib.method import changed
 from tagbed.calib.registry import METHODS
 from tagbed.calib.samples import Data, Simulation, observable
+from tagbed.calib.selections.classifier import Classifier
 from tagbed.core.schema.objects import ELECTRONS, JET_LABELS, MUONS
 from tagbed.core.tables import Table, offsets_of
 

@@ -13,7 +13,7 @@ from numba.core.codegen import JITCodeLibrary  # noqa: TID251
 import tagbed
 from tagbed.core.compile import kernel
 from tagbed.core.sources import dependencies, stage_folder
-from tagbed.fingerprint import ALL_STAGES, OFFLINE_STAGES, TRIGGER_STAGES, hashed_files
+from tagbed.production.fingerprint import ALL_STAGES, OFFLINE_STAGES, TRIGGER_STAGES, hashed_files
 
 # A callee's module, how a kernel's module imports it, and how the kernel then calls it.
 STYLES = {
@@ -33,7 +33,7 @@ CALLEE = "from tagbed.core.compile import step\n\n@step\ndef value():\n    retur
 CALLER = "from tagbed.core.compile import kernel\n{}\n\n@kernel\ndef call():\n    return {}\n"
 REPORT = f"""
 from importlib import import_module
-from tagbed.fingerprint import OFFLINE_STAGES, code_fingerprint
+from tagbed.production.fingerprint import OFFLINE_STAGES, code_fingerprint
 calls = [import_module(f"tagbed.sim.calls_{{name}}").call for name in {list(STYLES)}]
 total = sum(call() for call in calls)
 print(total, sum(len(call.stats.cache_hits) for call in calls), code_fingerprint(OFFLINE_STAGES))
@@ -73,7 +73,7 @@ def test_the_hash_of_a_sample_covers_all_that_its_stages_import(stages):
 
 
 def test_numbas_options_have_their_own_cache_and_type_of_processor():
-    code = "from tagbed.core.random import subkey; from tagbed.fingerprint import *"
+    code = "from tagbed.core.random import subkey; from tagbed.production.fingerprint import *"
     command = [sys.executable, "-c", f"{code}; print(subkey.stats.cache_path, processor_type())"]
     options = {"NUMBA_BOUNDSCHECK": "0"}, {"NUMBA_BOUNDSCHECK": "1"}, {"NUMBA_BOUNDSCHECK": "0", "NUMBA_OPT": "1"}
     printed = [subprocess.check_output(command, env=os.environ | option).split() for option in options]

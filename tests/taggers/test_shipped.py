@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import tagbed
+from tagbed.commands.training_samples import WORKING_POINT_MULTIJETS, spectrum
 from tagbed.core.errors import InputError
 from tagbed.taggers.jet_probability import _log_jet_probability
 from tagbed.taggers.parametrisation import deepcsv_efficiency
 from tagbed.taggers.performance import LIGHT_RATES, LabelledJets, cut_for, efficiency, passing_shares
 from tagbed.taggers.registry import MODELS, TAGGERS, find_tagger
-from tagbed.training import WORKING_POINT_MULTIJETS, spectrum
 
 B_TAGGERS = ["jp", "jbp", "csv", "csvv2", "csvv2_avr", "deepcsv", "cmvav2", "transformer"]
 DRIFTED = "the simulation has drifted from the shipped models: run `make jet-fits models`"

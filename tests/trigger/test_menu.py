@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tagbed
-from tagbed import trigger_study
 from tagbed.core.errors import InputError
 from tagbed.core.schema.trigger import ALGORITHMS, KINDS
 from tagbed.core.tables import Table
+from tagbed.study import trigger as trigger_study
 from tagbed.trigger.decisions import Decisions
 from tagbed.trigger.menu import Step, load_menu, shipped_menu
 from tagbed.trigger.prescales import restoring_weights
