@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from tagbed import plots
-from tagbed.calib.judge import Closure, judge, true_factors, weak_points
+from tagbed.calib import weak_points
+from tagbed.calib.judge import Closure, judge, true_factors
 from tagbed.calib.labels import class_of, labelling
 from tagbed.calib.measurement import Setup
 from tagbed.calib.method import changed

@@ -6,10 +6,10 @@ from itertools import combinations, product
 import numpy as np
 
 from tagbed import plots
-from tagbed.calib import delivery, export
+from tagbed.calib import delivery, export, weak_points
 from tagbed.calib.by_label import labelled_jets, true_factor
 from tagbed.calib.combination import combine, event_overlap
-from tagbed.calib.judge import judge, weak_points
+from tagbed.calib.judge import judge
 from tagbed.calib.measurement import Setup
 from tagbed.calib.method import changed, medium, medium_point
 from tagbed.calib.methods import muon_jets

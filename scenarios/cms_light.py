@@ -1,8 +1,8 @@
 """CMS's mistag rate of light jets from negative tags, for a b tagger and the charm tagger."""
 
 from tagbed import plots
-from tagbed.calib import delivery, export
-from tagbed.calib.judge import Closure, judge, weak_points
+from tagbed.calib import delivery, export, weak_points
+from tagbed.calib.judge import Closure, judge
 from tagbed.calib.measurement import Setup
 from tagbed.calib.method import medium_point
 from tagbed.calib.registry import METHODS

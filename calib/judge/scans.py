@@ -8,10 +8,10 @@ import numpy as np
 
 from tagbed.calib import systematics
 from tagbed.calib.judge import MAX_PULL
-from tagbed.calib.judge.weak_points import bias
 from tagbed.calib.measurement import Setup
 from tagbed.calib.method import medium, share
 from tagbed.calib.samples import Simulation
+from tagbed.calib.weak_points import bias
 from tagbed.core.tables import Array
 
 _REPLICAS = 25

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from tagbed.calib.judge.scans import Scan
-from tagbed.calib.judge.weak_points import bias
 from tagbed.calib.measurement import Setup
 from tagbed.calib.methods.tag_and_probe import TagAndProbe
+from tagbed.calib.weak_points import bias
 from tagbed.core.tables import Table
 
 
