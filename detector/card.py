@@ -1,7 +1,6 @@
 """A detector as one TOML card: what reconstruction believes it to be."""
 
 from functools import cache, cached_property
-from importlib.resources import files
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -11,10 +10,9 @@ from pydantic import Field, model_validator
 from tagbed.core.errors import InputError, choose
 from tagbed.core.settings import Section, flatten, read_toml
 
-DETECTORS = {
-    "cms2016": "CMS in 2016: three pixel layers, 3.8 T, particle-flow jets",
-    "atlas_run2": "ATLAS in Run 2: four pixel layers with the IBL, 2 T, calorimeter jets",
-}
+_CARDS = Path(__file__).with_name("cards")
+_SHIPPED = {file.stem: read_toml(file) for file in sorted(_CARDS.glob("*.toml"))}
+DETECTORS: dict[str, str] = {name: card.pop("description") for name, card in _SHIPPED.items()}
 
 MAX_SURFACES = 64
 _COARSEST = 3.0  # mm; far above any tracker's, and below what a value in micrometres would be
@@ -115,10 +113,38 @@ class MuonSystem(Section):
     punch_through: float = Field(ge=0, le=1, description="chance that a charged hadron leaves a stub")
 
 
-class Card(Section):
-    base: Literal["cms2016", "atlas_run2"] = Field(
-        description="the shipped card whose reconstruction, jet corrections and trained taggers apply"
+class JetConventions(Section):
+    """What the experiment means by a jet, and by its flavour."""
+
+    constituents: Literal["particle_flow", "calorimeter"] = Field(description="the default of reco.jet_constituents")
+    further_finders: tuple[Literal["ivf_charm", "single", "chain"], ...] = Field(
+        description="the vertex finders that run beside ivf and avr"
     )
+    label: Literal["flavour", "cone_flavour"] = Field(description="the label by which a tagger's performance is given")
+    eta_max: float = Field(gt=0, le=6, description="greatest |eta| of the jets that count in that performance")
+    needs_jvt: bool = Field(description="whether they must also pass the jet vertex tagger")
+
+
+class TaggerChoices(Section):
+    """Which taggers go with the card."""
+
+    jets: tuple[str, ...] = Field(description="the scores that a sample stores by default")
+    fat_jets: tuple[str, ...] = Field(description="those that it also stores if it has fat jets")
+    track_jets: tuple[str, ...] = Field(description="those that it also stores if it has track jets")
+    algorithms: tuple[str, ...] = Field(description="those that `tagbed train all` trains")
+    transformer_samples: tuple[str, ...] = Field(description="the training samples of the transformer")
+
+
+def conventions_of(base: object) -> dict[str, Any]:
+    """The tables `jets` and `taggers` of a shipped card, which go with its trained files."""
+    card = _SHIPPED[choose("detector", str(base), DETECTORS)]
+    return {"jets": card["jets"], "taggers": card["taggers"]}
+
+
+class Card(Section):
+    base: str = Field(description="the shipped card whose jet corrections and trained taggers apply")
+    jets: JetConventions
+    taggers: TaggerChoices
     beam: Beam
     tracker: Tracker
     calorimeter: Calorimeter
@@ -136,6 +162,21 @@ class Card(Section):
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Card) and self._text == other._text
+
+    @model_validator(mode="before")
+    @classmethod
+    def _conventions_default_to_those_of_the_base(cls, values: Any) -> Any:
+        """The card in a sample file of format 1 has none of its own."""
+        if not isinstance(values, dict) or "base" not in values:
+            return values
+        return conventions_of(values["base"]) | values | {"base": choose("detector", values["base"], DETECTORS)}
+
+    @model_validator(mode="after")
+    def _trained_taggers_have_their_vertices(self) -> Self:
+        needed = conventions_of(self.base)["jets"]["further_finders"]
+        if missing := [finder for finder in needed if finder not in self.jets.further_finders]:
+            raise ValueError(f"the taggers of {self.base} need {missing[0]} among jets.further_finders")
+        return self
 
     @model_validator(mode="after")
     def _layers_fit(self) -> Self:
@@ -156,7 +197,7 @@ def _check_order(places: list[tuple[str, float]]) -> None:
 
 @cache
 def _shipped_card(name: str) -> Card:
-    return Card.checked(read_toml(Path(str(files("tagbed.detector") / "cards" / f"{name}.toml"))))
+    return Card.checked(_SHIPPED[name])
 
 
 def _merged_layers(layers: tuple[Layer, ...], changes: Any, kind: type[Layer], position: str) -> list[dict[str, Any]]:
@@ -194,6 +235,7 @@ def load_card(detector: str | Path) -> Card:
         except InputError as error:
             raise InputError(f"{error}. The name of your own card must end in .toml") from None
     changes = read_toml(path)
+    changes.pop("description", None)
     try:
         if "extends" not in changes:
             raise InputError(f"a card starts with extends = one of {', '.join(map(repr, DETECTORS))}")
@@ -202,6 +244,7 @@ def load_card(detector: str | Path) -> Card:
             "barrels": _merged_layers(card.barrels, changes.pop("barrels", []), Barrel, "radius"),
             "disks": _merged_layers(card.disks, changes.pop("disks", []), Disk, "z"),
         }
-        return card.changed(flatten(changes) | layers)
+        conventions = flatten(conventions_of(changes.get("base", card.base)))
+        return card.changed(conventions | flatten(changes) | layers)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

@@ -41,6 +41,6 @@ def reconstruct_event(tracks: Table, cells: Table, muon_stubs: Table, card: Card
     primaries = vertices.rows.take(vertices.offsets[:-1])
     flow = particle_flow(tracks, cells, muon_stubs, primaries, card)
     leptons = find_leptons(flow, tracks, primaries)
-    cuts = {"ivf": FOR_B} | ({"ivf_charm": FOR_CHARM} if card.base == "cms2016" else {})
+    cuts = {"ivf": FOR_B} | ({"ivf_charm": FOR_CHARM} if "ivf_charm" in card.jets.further_finders else {})
     inclusive = dict(zip(cuts, inclusive_vertices(tracks, primaries, *cuts.values()), strict=True))
     return Event(card, tracks, cells, vertices, primaries, flow, track_rows(flow, tracks), leptons, inclusive)

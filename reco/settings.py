@@ -9,7 +9,7 @@ from tagbed.core.settings import Section
 
 class RecoSettings(Section):
     jet_constituents: Literal["particle_flow", "calorimeter"] = Field(
-        "particle_flow", description="what `jets` are made of; the ATLAS card's default is the calorimeter"
+        "particle_flow", description="what `jets` are made of; by default as the card says"
     )
     jet_radius: float = Field(0.4, ge=0.2, le=1.0, description="anti-kt R of `jets`; Run 1 used 0.5")
     jet_pt_min: float = Field(20.0, ge=5, description="GeV, the softest corrected jet that is kept")

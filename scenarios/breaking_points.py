@@ -19,7 +19,7 @@ from tagbed.study import Study
 TAGGER = "deepcsv"
 COMPARES_METHODS = True
 FIXED_SETTINGS = [knob.setting for knob in KNOBS.values() if knob.setting]
-RIVALS = {"cms2016": ("jp", "csvv2", "deepcsv", "transformer"), "atlas_run2": ("jp", "mv2c10")}
+RIVALS = ("jp", "csvv2", "deepcsv", "transformer", "mv2c10")  # those of them that the card has
 # Each value of a setting of the detector costs every sample again. So these scans have a smaller size, and few values.
 RESIMULATED: dict[Size, Size] = {"quick": "quick", "standard": "quick", "full": "standard"}
 VALUES = {"quick": 1, "standard": 1, "full": 2}
@@ -49,7 +49,8 @@ def scans(study: Study, smaller: Study, method: Method) -> dict[str, Scan]:
 
 
 def robustness(study: Study) -> Iterator[Plot | Sheet]:
-    recipe = replace(recipes.DILEPTON, helpers=RIVALS[study.settings().detector.base])
+    trained = study.settings().detector.taggers.algorithms
+    recipe = replace(recipes.DILEPTON, helpers=tuple(name for name in RIVALS if name in trained))
     _, nominal, own = study.samples(recipe)
     taggers = {tagger.name: tagger for tagger in (*nominal.helpers.values(), own)}
     varied = {

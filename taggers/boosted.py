@@ -8,6 +8,7 @@ import numpy as np
 from tagbed.core.pairs import distances, pairs
 from tagbed.core.schema.collections import as_jets
 from tagbed.core.tables import Array, Batch, Table
+from tagbed.detector.card import Card
 from tagbed.taggers.base import UNTAGGABLE
 from tagbed.taggers.performance import Curve, LabelledJets, roc_curve
 
@@ -60,7 +61,7 @@ def approaches(batch: Batch, tagged_subjets: int) -> dict[str, Array]:
 
 
 def compared(
-    process: str, signal: Batch, multijets: Batch, card: str, pt: tuple[float, float]
+    process: str, signal: Batch, multijets: Batch, card: Card, pt: tuple[float, float]
 ) -> dict[str, dict[str, Curve]]:
     """For each background that has jets in this range of pT, each approach's ROC curve."""
     kind = SIGNALS[process]

@@ -10,6 +10,7 @@ import numpy as np
 from tagbed.core.pileup_jets import passes_jvt
 from tagbed.core.rounding import ROUNDING, difference, first_least, summable
 from tagbed.core.tables import Array, Batch
+from tagbed.detector.card import Card
 
 FLAVOURS = {"b": 5, "c": 4, "light": 0}
 TAU, GLUON = 15, 21
@@ -17,7 +18,6 @@ TAU, GLUON = 15, 21
 LIGHT_RATES = {"L": 0.1, "M": 0.01, "T": 0.001}  # CMS section 5.1
 LIGHT_PT_MIN = 30.0
 
-_ETA_MAX = {"cms2016": 2.4, "atlas_run2": 2.5}
 _QUARK_GLUON_ETA_MAX = 2.1  # ATLAS q/g section 4
 
 
@@ -32,11 +32,11 @@ class LabelledJets:
     counted: Array  # in the acceptance, and not from pileup
 
     @classmethod
-    def of(cls, batch: Batch, detector: str) -> Self:
+    def of(cls, batch: Batch, card: Card) -> Self:
         jets, labels = batch["jets"].rows, batch["jet_labels"].rows
-        counted, flavour = (np.abs(jets["eta"]) < _ETA_MAX[detector]) & ~labels["is_pileup"], labels["flavour"]
-        if detector == "atlas_run2":
-            counted, flavour = counted & passes_jvt(jets), labels["cone_flavour"]
+        counted, flavour = (np.abs(jets["eta"]) < card.jets.eta_max) & ~labels["is_pileup"], labels[card.jets.label]
+        if card.jets.needs_jvt:
+            counted &= passes_jvt(jets)
         return cls(jets, labels, batch["events"]["weight"][batch["jets"].event_index], flavour, counted)
 
     def where(self, mask: Array) -> Self:

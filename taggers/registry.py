@@ -1,6 +1,6 @@
 """The shipped taggers by name, and those retrained or brought by users by their files."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from os import PathLike
@@ -11,6 +11,7 @@ from tagbed.core.arguments import as_path
 from tagbed.core.errors import InputError, choose
 from tagbed.core.scripts import defined_by
 from tagbed.core.tables import Array, Batch
+from tagbed.detector.card import Card
 from tagbed.taggers.algorithms import DEEPCSV_CLASSES, Jets
 from tagbed.taggers.base import SIDES, TAGGING_TABLES, Side
 from tagbed.taggers.base import AnyTagger as AnyTagger
@@ -51,15 +52,6 @@ _SCORES = {
     **{f"transformer_{name}": _Score("transformer", f"its P({name})") for name in ("b", "c", "light")},
 }
 TAGGERS = {name: score.description for name, score in _SCORES.items()}
-_DEFAULT_TAGGERS = {
-    "cms2016": ("jp", "jbp", "csv", "csvv2", "csvv2_avr", "deepcsv", "soft_muon", "soft_electron", "cmvav2", "charm"),
-    "atlas_run2": ("jp", "jbp", "mv2c10", "qg_ntrack", "qg_bdt"),
-}
-# Those added for a further collection that is kept.
-_DEFAULT_FURTHER_TAGGERS = {
-    "cms2016": {"fat_jets": ("csvv2_ak8", "csvv2_subjets", "double_b"), "track_jets": ()},
-    "atlas_run2": {"fat_jets": (), "track_jets": ("mv2c10_track_jets",)},
-}
 
 _OWN_KEYS = ("inputs", "collection", "uses_soft_muons", "name", "working_points", "max_tracks", "column")
 _COLLECTIONS = {"ak8": "fat_jets", "subjets": "subjets", "track_jets": "track_jets"}
@@ -191,15 +183,16 @@ def find_tagger(tagger: str | PathLike[str] | AnyTagger, detector: str) -> AnyTa
     return tagger
 
 
-def find_taggers(taggers: Iterable[str | AnyTagger] | None, detector: str, kept: Iterable[str] = ()) -> list[AnyTagger]:
+def find_taggers(taggers: Iterable[str | AnyTagger] | None, card: Card, kept: Collection[str] = ()) -> list[AnyTagger]:
     """Those whose scores a sample stores: by default the card's, with those of the further collections `kept`."""
     if taggers is None:
-        further = _DEFAULT_FURTHER_TAGGERS[detector]
-        taggers = [*_DEFAULT_TAGGERS[detector], *(name for own in further if own in kept for name in further[own])]
+        taggers = [*card.taggers.jets]
+        taggers += card.taggers.fat_jets if "fat_jets" in kept else ()
+        taggers += card.taggers.track_jets if "track_jets" in kept else ()
     found: dict[str, AnyTagger] = {}
     for wanted in taggers:
         is_charm = isinstance(wanted, str) and wanted.lower() == "charm"
-        for own in (find_tagger(part, detector) for part in (("cvsl", "cvsb") if is_charm else (wanted,))):
+        for own in (find_tagger(part, card.base) for part in (("cvsl", "cvsb") if is_charm else (wanted,))):
             earlier = found.setdefault(own.name, own)
             if earlier is not own and not (own.fingerprint and own.fingerprint == earlier.fingerprint):
                 raise InputError(f"two taggers are named {own.name!r}, so one's scores would replace the other's")

@@ -89,7 +89,7 @@ def _zoom(axes: Axes, batch: Batch, index: int, card: Card) -> None:
     jet, primary, crossing = batch["jets"].rows[index], batch["vertices"].rows[0], batch["crossing_labels"].rows[0]
     own = batch["jet_tracks"]["track"][batch["jet_tracks"]["jet"] == index]
     tracks, truth, vertices = batch["tracks"].rows[own], batch["track_labels"].rows[own], batch["jet_vertices"].rows
-    finder = "ivf" if card.base == "cms2016" else "chain"
+    finder = "chain" if "chain" in card.jets.further_finders else "ivf"
     vertices = vertices[(vertices["jet"] == index) & (vertices["finder"] == FINDERS.index(finder))]
 
     def turned(point: Array) -> Array:

@@ -14,6 +14,7 @@ from tagbed.commands.arguments import public, several
 from tagbed.core.errors import InputError
 from tagbed.core.schema.collections import table_name
 from tagbed.core.tables import Array, Batch, Table
+from tagbed.detector.card import Card
 from tagbed.formats.output import FilePath, check_output
 from tagbed.formats.provenance import has_cross_section, same_collisions, sample_names, source_of
 from tagbed.formats.samples import open_sample, with_weights_scaled
@@ -38,12 +39,16 @@ class _File(NamedTuple):
     points: Mapping[str, Mapping[str, float]]  # of the taggers that were asked for
 
 
+def _card(description: Mapping[str, Any]) -> Card:
+    return Card.checked(description["settings"]["detector"])
+
+
 def _read(path: Path, taggers: Sequence[str | AnyTagger]) -> _File:
     with open_sample(path) as file:
         batch = with_weights_scaled(file.read([name for name in file.tables if name in _READ]), file.weight_factor())
         columns = {name: batch["scores"][name] for name in batch["scores"].columns} if "scores" in batch else {}
         points = {}
-        for found in find_taggers(taggers, file.description["settings"]["detector"]["base"]):
+        for found in find_taggers(taggers, _card(file.description)):
             if ScoreOrigin.of(file.description, found.name).is_same_model(
                 ScoreOrigin(found.fingerprint, found.working_points)
             ):
@@ -66,7 +71,7 @@ def _read(path: Path, taggers: Sequence[str | AnyTagger]) -> _File:
 def _check_alike_and_distinct(files: Sequence[_File]) -> None:
     for first, second in combinations(files, 2):
         one, other = first.description, second.description
-        if one["settings"]["detector"] != other["settings"]["detector"]:
+        if _card(one) != _card(other):
             raise InputError(
                 "the files' jets are counted together, so they must be of one detector; evaluate each alone"
             )
@@ -105,7 +110,7 @@ def _together(files: Sequence[_File]) -> Batch:
     return joined
 
 
-def _small_jets(files: Sequence[_File], card: str) -> Iterator[Plot | Sheet | tuple[str, float]]:
+def _small_jets(files: Sequence[_File], card: Card) -> Iterator[Plot | Sheet | tuple[str, float]]:
     if not any("scores" in file.batch for file in files):
         raise InputError(
             "the files hold no scores of small jets. Fat jets are evaluated from a file of "
@@ -151,7 +156,7 @@ def _small_jets(files: Sequence[_File], card: str) -> Iterator[Plot | Sheet | tu
         yield drawn.roc(f"roc_{signal}_{background}", own, jets, signal, [background])
 
 
-def _boosted(files: Sequence[_File], card: str) -> Iterator[Plot]:
+def _boosted(files: Sequence[_File], card: Card) -> Iterator[Plot]:
     by_process: dict[str, list[_File]] = {}
     for file in (file for file in files if file.batch.keys() & _OF_FAT_JETS):
         by_process.setdefault(file.description["source"], []).append(file)
@@ -183,7 +188,7 @@ def evaluate(
     added = [] if tagger is None else several(tagger)
     read = [_read(path, added) for path in paths]
     _check_alike_and_distinct(read)
-    card = read[0].description["settings"]["detector"]["base"]
+    card = _card(read[0].description)
     with plots.style():
         boosted = [*_boosted(read, card)]
         only_boosted = boosted and not any("scores" in file.batch for file in read)

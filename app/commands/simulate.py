@@ -85,7 +85,7 @@ def simulate(
     tables = [choose("table to keep", name, [*OPTIONAL, *SWITCHES]) for name in keep]
     further = ["fat_jets"] * resolved.reco.fat_jets + ["track_jets"] * resolved.reco.track_jets
     further += [name.replace("subjets", "fat_jets") for name in tables]
-    found = find_taggers(taggers, resolved.detector.base, further)
+    found = find_taggers(taggers, resolved.detector, further)
     resolved = resolved.changed(making([*tables, *(tagger.collection for tagger in found)]))
     executor = executor_for(workers, scheduler)
 

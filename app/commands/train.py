@@ -14,11 +14,13 @@ from tagbed.core.arguments import wrong_type
 from tagbed.core.errors import InputError, choose
 from tagbed.core.settings import flatten
 from tagbed.core.tables import Batch
+from tagbed.detector.card import DETECTORS, Card, load_card
 from tagbed.formats.output import FilePath, check_output
 from tagbed.production.idle_settings import check_not_set
 from tagbed.production.progress import say
 from tagbed.production.settings import resolve
 from tagbed.production.workers import LocalExecutor
+from tagbed.study import DEFAULT_DETECTOR
 from tagbed.taggers.algorithms import PARENTS
 from tagbed.taggers.model import Model
 from tagbed.taggers.registry import MODELS, algorithm_of, shipped_model
@@ -28,7 +30,7 @@ from tagbed.taggers.training.recipes import RECIPES, fitted
 SCALES = {"quick": 0.05, "standard": 1.0, "full": 10.0}  # the shipped models are `standard`
 
 
-def _trained(algorithm: str, card: str, samples: TrainingSamples, scale: float, folder: Path) -> Model:
+def _trained(algorithm: str, card: Card, samples: TrainingSamples, scale: float, folder: Path) -> Model:
     batches: dict[str, Batch] = {}
     used = {}
 
@@ -41,14 +43,14 @@ def _trained(algorithm: str, card: str, samples: TrainingSamples, scale: float, 
 
     def parent(name: str) -> Model:
         path = folder / f"{name}.json"
-        return Model.load(path, MODELS) if path.is_file() else shipped_model(name, card)
+        return Model.load(path, MODELS) if path.is_file() else shipped_model(name, card.base)
 
     task = Task(algorithm, card, samples.seed, sample, {name: parent(name) for name in PARENTS.get(algorithm, ())})
     with threadpool_limits(LocalExecutor(samples.workers).workers):
         model = fitted(task)
     record = {
-        "detector": card,
-        "card": resolve(samples.detector, changes=samples.changes).detector.model_dump(mode="json"),
+        "detector": card.base,
+        "card": card.model_dump(mode="json"),
         "changes": flatten(samples.changes),
         "seed": samples.seed,
         "version": tagbed.__version__,
@@ -77,15 +79,18 @@ def train(
         raise wrong_type("tagger", "the name of a shipped tagger, or all", tagger)
     check_not_set(settings or {}, ["generator.pt_hat_*", "generator.graviton_mass"], "each training sample has its own")
     algorithm = None if tagger.lower() == "all" else algorithm_of(tagger)
-    detector = detector or (RECIPES[algorithm].cards[0] if algorithm else "cms2016")
-    card = resolve(detector, changes=settings).detector.base
-    if algorithm and card not in RECIPES[algorithm].cards:
-        raise InputError(f"{algorithm} needs the vertices and jets of {RECIPES[algorithm].cards[0]}, not of {card}")
+    usual = DEFAULT_DETECTOR
+    if algorithm and algorithm not in load_card(usual).taggers.algorithms:
+        usual = next(name for name in DETECTORS if algorithm in load_card(name).taggers.algorithms)
+    detector = detector or usual
+    card = resolve(detector, changes=settings).detector
+    if algorithm and algorithm not in card.taggers.algorithms and not RECIPES[algorithm].suits_any_card:
+        raise InputError(f"{algorithm} needs the vertices and jets of {usual}, not of {card.base}")
     scale = SCALES[choose("size", size, SCALES)] if isinstance(size, str) else size
     if not 0 < scale <= 1000:
         raise InputError(f"the size must be a name or a factor from 0 to 1000, not {size}")
-    names = [algorithm] if algorithm else [name for name, recipe in RECIPES.items() if recipe.cards[0] == card]
-    names = names if algorithm or "jp" in names else ["jp", *names]
+    listed = [algorithm] if algorithm else [choose("algorithm", name, RECIPES) for name in card.taggers.algorithms]
+    names = [name for name in RECIPES if name in listed]  # each after its parents
     if Path(out).is_file():
         raise InputError(f"cannot write models to {out}: it is a file")
     for name in names:
@@ -93,6 +98,6 @@ def train(
             check_output(Path(out, name + suffix), force)
     samples, written = TrainingSamples(detector, seed, settings or {}, workers), []
     for name in names:
-        say(f"Training {name} for {card}")
+        say(f"Training {name} for {card.base}")
         written.append(_trained(name, card, samples, scale, Path(out)).save(Path(out)))
     return written

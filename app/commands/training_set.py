@@ -43,7 +43,7 @@ def training_set(
     tagger = Tagger(np.zeros_like, inputs, collection, max_tracks=max_tracks)
     samples = TrainingSamples(detector, seed, settings or {}, workers)
     batch = samples.jets(process, Purpose(process, events, collection=tagger.collection))
-    labelled = LabelledJets.of(batch, resolve(detector).detector.base)
+    labelled = LabelledJets.of(batch, resolve(detector, changes=settings).detector)
     rows = np.flatnonzero(labelled.counted & labelled.jets["taggable"])
     padded = gathered_inputs(Jets(batch, tagger.collection), tagger.inputs).padded(rows, max_tracks)
     return TrainingSet(*padded, labelled.flavour[rows], labelled.labels[rows], labelled.weight[rows])

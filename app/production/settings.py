@@ -12,7 +12,7 @@ from pydantic import PrivateAttr
 from tagbed.core.errors import InputError, choose
 from tagbed.core.random import Role
 from tagbed.core.settings import Section, flatten, read_toml
-from tagbed.detector.card import Card, load_card
+from tagbed.detector.card import Card, conventions_of, load_card
 from tagbed.detector.conditions import Conditions, Pileup
 from tagbed.production.hooks import Distort, PinnedDistort, pinned
 from tagbed.reco.settings import RecoSettings
@@ -96,14 +96,18 @@ def _distortion_changes(distortion: str | PathLike[str] | Mapping[str, Any]) -> 
 
 
 def _layered(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """Later ones win. A mean pileup also replaces an earlier profile, which would hide it."""
+    """Later ones win. A mean pileup replaces an earlier profile, and a base card brings its conventions."""
     merged: dict[str, Any] = {}
     for layer in layers:
         if "pileup.mean" in layer:
             merged.pop("pileup.profile", None)
             if layer.get("pileup.profile") and layer["pileup.mean"] != Pileup().mean:
                 raise InputError("give the mean pileup or pileup.profile, not both")
+        if "detector.base" in layer:
+            merged |= flatten({"detector": conventions_of(layer["detector.base"])})
         merged |= layer
+    if "detector.jets.constituents" in merged:
+        merged.setdefault("reco.jet_constituents", merged["detector.jets.constituents"])
     return merged
 
 
@@ -122,7 +126,6 @@ def resolve(
     refused.
     """
     card = load_card(Path(detector))
-    reco = RecoSettings(jet_constituents="calorimeter" if card.base == "atlas_run2" else "particle_flow")
     defaults, changes = dotted(defaults or {}), dotted(changes or {})
     if pileup is not None and changes.setdefault("pileup.mean", pileup) != pileup:
         raise InputError(f"the pileup is given twice, as {pileup} and as the setting {changes['pileup.mean']}")
@@ -133,7 +136,7 @@ def resolve(
                 f"{key} is {changes[key]} in the settings, which hold for both sides, and {typed[key]} in the "
                 f"distortion: leave one out, or set mc.{key} for the simulation alone"
             )
-    nominal = Settings(detector=card, reco=reco)
+    nominal = Settings(detector=card, reco=RecoSettings(jet_constituents=card.jets.constituents))
     nominal._distort = pinned(distortion) if callable(distortion) else None
 
     def of_side(side: str) -> Settings:

@@ -61,7 +61,7 @@ class BothScores(NamedTuple):
         batch = study.events("ttbar", events, tables, taggers, changes=PAPER)
         counted = batch["trigger"]["ht250"][batch["jets"].event_index] & (batch["jets"]["pt"] > _JET_PT_MIN)
         online, offline = (batch["scores"][tagger.name] for tagger in taggers)
-        return cls(LabelledJets.of(batch, settings.detector.base).where(counted), online, offline, batch)
+        return cls(LabelledJets.of(batch, settings.detector).where(counted), online, offline, batch)
 
     def roc(self) -> Plot:
         scores = {"online": self.online, "offline": self.offline}

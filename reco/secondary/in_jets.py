@@ -126,9 +126,10 @@ def _attached(
 def _found_in_jets(jets: Table, in_jets: Table, tracks: Table, primaries: Array, card: Card) -> dict[str, Found]:
     inputs = (in_jets.rows, in_jets.offsets, tracks.rows, tracks.offsets, primaries)
     found = {"avr": _avr(jets.counts, *inputs)}
-    if card.base == "atlas_run2":
+    if wanted := [name for name in ("single", "chain") if name in card.jets.further_finders]:
         radii = np.array([barrel.radius for barrel in card.barrels])
-        found["single"], found["chain"] = zip(*_atlas(jets.rows, jets.offsets, *inputs, radii), strict=True)
+        single, chain = zip(*_atlas(jets.rows, jets.offsets, *inputs, radii), strict=True)
+        found |= {name: single if name == "single" else chain for name in wanted}
     return {
         name: (Table(rows[: counts.sum()], offsets_of(counts)), vertex_of)
         for name, (rows, counts, vertex_of) in found.items()

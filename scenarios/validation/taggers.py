@@ -11,6 +11,7 @@ from tagbed import plots
 from tagbed.commands.training_samples import spectrum
 from tagbed.core.schema.collections import table_name
 from tagbed.core.tables import Array, Batch
+from tagbed.detector.card import load_card
 from tagbed.plots import Plot
 from tagbed.plots import performance as drawn
 from tagbed.result import Check, Result
@@ -141,7 +142,9 @@ def atlas(ttbar: Scored, dijets: Scored) -> Findings:
 
 
 def fat_jets(process: str, signal: Batch, multijets: Batch, label: str) -> Findings:
-    for background, curves in boosted.compared(process, signal, multijets, "cms2016", boosted.PT_RANGES[label]).items():
+    for background, curves in boosted.compared(
+        process, signal, multijets, load_card("cms2016"), boosted.PT_RANGES[label]
+    ).items():
         name = plots.file_name(process, background, f"{boosted.PT_RANGES[label][0]:.0f}")
         yield drawn.curves(name, curves, boosted.SIGNALS[process].name, background, label)
         if "Double-b" in curves and background == "multijet":
@@ -157,7 +160,7 @@ def run(study: Study) -> Result:
         tables = ["crossing", *(table_name(own, name) for own in collections for name in ("jets", "jet_labels"))]
         size = round(events * SCALE[study.size])
         batch = study.events(process, size, tables, taggers, changes=changes, detector=card)
-        return Scored(LabelledJets.of(batch, card), batch)
+        return Scored(LabelledJets.of(batch, study.settings(detector=card).detector), batch)
 
     def fat(process: str, events: int, generator: Mapping[str, Any]) -> Batch:
         taggers = ("csvv2", "csvv2_ak8", "csvv2_subjets", "double_b")

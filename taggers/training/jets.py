@@ -8,6 +8,7 @@ import numpy as np
 
 from tagbed.core.errors import InputError
 from tagbed.core.tables import Array, Batch
+from tagbed.detector.card import Card
 from tagbed.taggers.algorithms import Jets, inputs_of
 from tagbed.taggers.model import Model
 from tagbed.taggers.performance import LabelledJets
@@ -24,7 +25,7 @@ class Task:
     """What a training is given. Each sample has a purpose's name, and its tables are named as those of "jets"."""
 
     algorithm: str
-    detector: str
+    card: Card
     seed: int
     sample: Callable[[str], Batch]
     parents: Mapping[str, Model]
@@ -34,7 +35,7 @@ class Task:
         return Model(self.algorithm, parents=self.parents)
 
     def labelled(self, name: str) -> LabelledJets:
-        return LabelledJets.of(self.sample(name), self.detector)
+        return LabelledJets.of(self.sample(name), self.card)
 
     def jets(self, name: str) -> Jets:
         return Jets(self.sample(name), "fat_jets" if self.algorithm == "double_b" else "jets")

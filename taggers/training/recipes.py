@@ -1,4 +1,4 @@
-"""Which function fits which algorithm, and for which cards."""
+"""Which function fits which algorithm."""
 
 from importlib import import_module
 from typing import NamedTuple
@@ -9,28 +9,26 @@ from tagbed.taggers.model import Model
 from tagbed.taggers.training.jets import Task
 from tagbed.taggers.training.working_points import with_working_points
 
-_CMS, _ATLAS = ("cms2016",), ("atlas_run2",)
-
 
 class Trainer(NamedTuple):
     module: str  # in this folder; it is imported when needed, since its libraries are optional
     function: str
-    cards: tuple[str, ...]
+    suits_any_card: bool = False  # or else only those that list it
 
 
 # An algorithm comes after its parents.
 RECIPES = {
-    "jp": Trainer("recipes", "jet_probability", _CMS + _ATLAS),
-    **dict.fromkeys(("csv", "csvv2", "csvv2_avr"), Trainer("combined", "csv", _CMS)),
-    "deepcsv": Trainer("combined", "deepcsv", _CMS),
-    **dict.fromkeys(("soft_muon", "soft_electron"), Trainer("trees", "soft_lepton", _CMS)),
-    "cmvav2": Trainer("trees", "cmvav2", _CMS),
-    "charm": Trainer("trees", "charm", _CMS),
-    "double_b": Trainer("trees", "double_b", _CMS),
-    "mv2c10": Trainer("trees", "mv2c10", _ATLAS),
-    "qg_ntrack": Trainer("recipes", "nothing", _ATLAS),
-    "qg_bdt": Trainer("trees", "quark_gluon", _ATLAS),
-    "transformer": Trainer("transformer", "transformer", _CMS + _ATLAS),
+    "jp": Trainer("recipes", "jet_probability", suits_any_card=True),
+    **dict.fromkeys(("csv", "csvv2", "csvv2_avr"), Trainer("combined", "csv")),
+    "deepcsv": Trainer("combined", "deepcsv"),
+    **dict.fromkeys(("soft_muon", "soft_electron"), Trainer("trees", "soft_lepton")),
+    "cmvav2": Trainer("trees", "cmvav2"),
+    "charm": Trainer("trees", "charm"),
+    "double_b": Trainer("trees", "double_b"),
+    "mv2c10": Trainer("trees", "mv2c10"),
+    "qg_ntrack": Trainer("recipes", "nothing"),
+    "qg_bdt": Trainer("trees", "quark_gluon"),
+    "transformer": Trainer("transformer", "transformer", suits_any_card=True),
 }
 
 

@@ -19,7 +19,6 @@ from tagbed.taggers.model import Model
 from tagbed.taggers.training.jets import Task, balanced, flavour_classes, spectrum_bins
 from tagbed.taggers.training.networks import DEVICE, Standardised, exported, fit, perceptron, tensor
 
-_SAMPLES = {"cms2016": ("ttbar", "multijet"), "atlas_run2": ("ttbar",)}
 _WIDTH, _HEADS, _LAYERS, _VERTEX_WIDTH = 64, 4, 3, 8
 _EPOCHS, _BATCH, _RATE = 8, 256, 3e-3
 _SHARES = (2, 1, 3)  # of b, c and light jets
@@ -78,7 +77,7 @@ class _Transformer(nn.Module):
 
 def transformer(task: Task) -> Model:
     torch.manual_seed(task.seed)
-    samples = _SAMPLES[task.detector]
+    samples = task.card.taggers.transformer_samples
     batch = concatenate(task.sample(name) for name in samples)
     flavour = np.concatenate([flavour_classes(task.labelled(name)) for name in samples])
     inputs, kept, lengths = transformer_inputs(batch)

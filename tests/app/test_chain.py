@@ -34,7 +34,10 @@ def test_one_and_two_workers_write_the_same_bits(tmp_path, same_bits, detector):
 @pytest.mark.parametrize("size", [1, 7])
 def test_the_batch_size_changes_no_bit(same_bits, size):
     sample = Sample("ttbar", 3, "data", resolve(changes={"reco.fat_jets": True}, role="data", distortion="realistic"))
-    taggers = [*find_taggers(None, "cms2016", ["fat_jets"]), *find_taggers(["transformer"], "cms2016")]
+    taggers = [
+        *find_taggers(None, sample.settings.detector, ["fat_jets"]),
+        *find_taggers(["transformer"], sample.settings.detector),
+    ]
     parts = (simulated(sample, EVERYTHING, taggers, range(first, first + size)) for first in range(0, 21, size))
     same_bits(concatenate(parts), simulated(sample, EVERYTHING, taggers, range(21)))
 

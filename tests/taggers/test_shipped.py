@@ -12,6 +12,7 @@ from scipy import stats
 import tagbed
 from tagbed.commands.training_samples import WORKING_POINT_MULTIJETS, spectrum
 from tagbed.core.errors import InputError
+from tagbed.detector.card import load_card
 from tagbed.taggers.jet_probability import _log_jet_probability
 from tagbed.taggers.parametrisation import deepcsv_efficiency
 from tagbed.taggers.performance import LIGHT_RATES, LabelledJets, cut_for, efficiency, passing_shares
@@ -24,7 +25,7 @@ DRIFTED = "the simulation has drifted from the shipped models: run `make jet-fit
 def labelled(process, events, taggers, card="cms2016", **generator):
     tables = ["jets", "jet_labels"]
     batch = tagbed.Study().events(process, events, tables, taggers, changes={"generator": generator}, detector=card)
-    return LabelledJets.of(batch, card), batch["scores"]
+    return LabelledJets.of(batch, load_card(card)), batch["scores"]
 
 
 def assert_rate(passed, rate):
