@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from math import ceil
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ from tagbed.formats import ftag_inputs
 from tagbed.formats.output import whole_file
 
 FORMAT = 1
+_VECTOR_ROWS = 16  # float32 numbers in the widest vector, that of AVX-512
 
 
 @lru_cache(maxsize=64)
@@ -30,10 +32,10 @@ def session(graph: bytes) -> Any:
 
 
 def run_graph(graph: bytes, inputs: Mapping[str, Array], output: int = 0) -> Array:
-    """One output of a graph. A lone row is run twice over, since it would round otherwise than in a batch."""
+    """One output of a graph. Rows are repeated to fill whole vectors, since those left over would round otherwise."""
     n, running = len(next(iter(inputs.values()))), session(graph)
-    if n < 2:
-        inputs = {name: np.resize(values, (2, *values.shape[1:])) for name, values in inputs.items()}
+    if (filled := max(ceil(n / _VECTOR_ROWS), 1) * _VECTOR_ROWS) > n:
+        inputs = {name: np.resize(values, (filled, *values.shape[1:])) for name, values in inputs.items()}
     return np.asarray(running.run([running.get_outputs()[output].name], inputs)[0][:n])
 
 

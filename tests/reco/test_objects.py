@@ -82,6 +82,6 @@ def test_fat_jets_of_a_higgs_boson_have_its_mass_and_two_b_subjets():
     higgs = events.fat_jets[events.fat_jets.n_b_hadrons == 2]
     assert np.median(ak.flatten(higgs.soft_drop_mass)) == pytest.approx(120, abs=12)  # neutrinos take their share
     qcd = tagbed.simulate("dijet", 100, keep=["fat_jets"], taggers=[], settings={"generator.pt_hat_min": 700}).fat_jets
-    tau_21 = [ak.flatten((jets.tau_2 / jets.tau_1)[jets.pt > 500]) for jets in (higgs, qcd)]
+    tau_21 = [ak.flatten((jets.tau_2 / jets.tau_1)[jets.pt > 500]).to_numpy() for jets in (higgs, qcd)]
     assert stats.mannwhitneyu(*tau_21, alternative="less").pvalue < 1e-6  # two prongs against one
     assert ak.mean(events.subjets.flavour[events.fat_jets.n_b_hadrons[events.subjets.fat_jet] == 2] == 5) > 0.8

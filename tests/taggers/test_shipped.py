@@ -14,9 +14,10 @@ from tagbed.commands.training_samples import WORKING_POINT_MULTIJETS, spectrum
 from tagbed.core.errors import InputError
 from tagbed.detector.card import load_card
 from tagbed.taggers.jet_probability import _log_jet_probability
+from tagbed.taggers.model import session
 from tagbed.taggers.parametrisation import deepcsv_efficiency
 from tagbed.taggers.performance import LIGHT_RATES, LabelledJets, cut_for, efficiency, passing_shares
-from tagbed.taggers.registry import MODELS, TAGGERS, find_tagger
+from tagbed.taggers.registry import MODELS, TAGGERS, find_tagger, shipped_model
 
 B_TAGGERS = ["jp", "jbp", "csv", "csvv2", "csvv2_avr", "deepcsv", "cmvav2", "transformer"]
 DRIFTED = "the simulation has drifted from the shipped models: run `make jet-fits models`"
@@ -122,3 +123,13 @@ def test_training_is_reproducible_and_its_file_is_a_tagger(tmp_path, name):
     first.write_text(json.dumps(json.loads(first.read_text()) | {"format": 2}))
     with pytest.raises(InputError, match="format 2"):
         find_tagger(first, "cms2016")
+
+
+@pytest.mark.parametrize("algorithm", ["csvv2", "deepcsv"])
+def test_a_networks_bits_do_not_depend_on_a_jets_place_in_its_batch(algorithm):
+    model = shipped_model(algorithm, "cms2016")
+    inputs = np.random.default_rng(1).integers(0, 6, (2100, session(model.graph).get_inputs()[0].shape[1])) / 2
+    inputs = inputs.astype(np.float32)
+    for size in (1, 3, 7):
+        parts = [model.run(inputs[first : first + size]) for first in range(0, len(inputs), size)]
+        assert np.array_equal(np.concatenate(parts), model.run(inputs))
