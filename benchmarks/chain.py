@@ -28,7 +28,7 @@ STAGES = {
     "transport and hits": ["traces"],
     "pileup overlay": ["overlay"],
     "pixel readout, cells": ["respond"],
-    "track finding": ["with_trails", "find_tracks"],
+    "track finding": ["with_trails", "find_candidates"],
     "track fit": ["fit_candidates"],
     "vertices, IVF, particle flow": ["reconstruct_event"],
     "jets and their tracks": ["jet_collections", "analysis_objects"],

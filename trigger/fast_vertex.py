@@ -17,14 +17,14 @@ from tagbed.core.compile import inline, kernel, step
 from tagbed.core.tables import Array, Row, Table
 from tagbed.detector.card import Card
 from tagbed.detector.geometry import PIXEL
+from tagbed.reco.tracking.hit_grid import HitGrid, radius_and_z, spans
+from tagbed.reco.tracking.regions import BEAM_LENGTHS
 from tagbed.trigger.calorimeter import face_radius
-from tagbed.trigger.hit_grid import HitGrid, radius_and_z, spans
 from tagbed.trigger.objects import leading
 
 _JETS = 4
 _BARREL_PHI, _DISK_PHI = 0.21, 0.14
 _BIN = 1.0  # mm
-BEAM_LENGTHS = 4.5  # how far along the beam a collision is looked for
 
 # Tuned to the share of vertices within 15 mm in multijets. Both vary as a power of the jet's pT over 100 GeV.
 _STRENGTH, _STRENGTH_POWER, _WIDTH, _WIDTH_POWER = 3.0, 0.5, 0.1, -0.25

@@ -9,19 +9,21 @@ from tagbed.detector.card import Card
 from tagbed.reco.kalman import RADIATION_NOISE
 from tagbed.reco.leptons import find_leptons
 from tagbed.reco.particle_flow import particle_flow
-from tagbed.trigger.following import Following
-from tagbed.trigger.hit_grid import hit_grid
-from tagbed.trigger.objects import in_events, joined
-from tagbed.trigger.seeds import Search, find_seeds
-from tagbed.trigger.tracking import regions_around, seeded_tracks
+from tagbed.reco.tracking.combinatorial import CombinatorialFinder, Iteration
+from tagbed.reco.tracking.finder import find_tracks
+from tagbed.reco.tracking.following import Following
+from tagbed.reco.tracking.hit_grid import hit_grid
+from tagbed.reco.tracking.seeds import Search
+from tagbed.trigger.objects import in_events
+from tagbed.trigger.tracking import regions_around
 
 # Toy values. Triplets find the lepton and the tracks that spoil its isolation; pairs find a stiff lepton that lacks a
-# pixel hit; and the last pass lets an electron radiate.
-_SIZE = 0.35
-_PASSES = (
-    (Search(1.0, 1.0 * mm, True), Following(True, 6)),
-    (Search(4.0, 0.2 * mm, False), Following(True, 6)),
-    (Search(3.0, 0.2 * mm, True), Following(True, 4, RADIATION_NOISE)),
+# pixel hit; and the last iteration lets an electron radiate.
+_REGION_SIZE = 0.35  # half its width in eta and phi
+_ITERATIONS = (
+    (Search(pt_min=1.0, d0_max=1.0 * mm, triplets=True), Following(strips=True, min_hits=6)),
+    (Search(pt_min=4.0, d0_max=0.2 * mm, triplets=False), Following(strips=True, min_hits=6)),
+    (Search(pt_min=3.0, d0_max=0.2 * mm, triplets=True), Following(strips=True, min_hits=4, radiation=RADIATION_NOISE)),
 )
 _SAME_COLLISION = 1.0 * mm
 _MAX_PT = 200.0  # GeV; no mismeasured track counts for more
@@ -39,12 +41,10 @@ def _hardest_collision(tracks: Table) -> Array:
 def online_leptons(l1_leptons: Table, signals: Batch, card: Card, work: Array) -> Batch:
     """The tables "electrons" and "muons", in the events that have an L1 lepton."""
     hits, seeded = signals["hits"], l1_leptons.counts > 0
-    grid, used = hit_grid(hits, seeded, card, work, strips=True), np.zeros(len(hits), bool)
-    regions, found = regions_around(l1_leptons, _SIZE, card), []
-    for search, how in _PASSES:
-        seeds = find_seeds(regions, search, grid, used, card, work)
-        found.append(seeded_tracks(seeds, how, grid, hits, used, card, work)[0])
-    tracks, cells = joined(found), in_events(signals["cells"], seeded)
+    regions = regions_around(l1_leptons, _REGION_SIZE, card)
+    iterations = [Iteration(regions, search, following) for search, following in _ITERATIONS]
+    finder = CombinatorialFinder(iterations, hit_grid(hits, seeded, card, work, strips=True), work)
+    tracks, cells = find_tracks(finder, hits, card).tracks, in_events(signals["cells"], seeded)
     primaries = _hardest_collision(tracks)
     work["cells"] += cells.counts
     return find_leptons(particle_flow(tracks, cells, signals["muon_stubs"], primaries, card), tracks, primaries)

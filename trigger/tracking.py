@@ -1,6 +1,5 @@
 """Regional tracking for b tagging, in the steps of CMS section 7: from calorimeter jets to tracks and a vertex."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,25 +10,32 @@ from tagbed.core.units import mm, um
 from tagbed.detector.card import Card
 from tagbed.reco.overlap import nearest_jets
 from tagbed.reco.primary_vertices import find_primary_vertices
-from tagbed.reco.tracks import fit_candidates
+from tagbed.reco.tracking.combinatorial import CombinatorialFinder, Iteration, SeededIteration
+from tagbed.reco.tracking.finder import find_tracks
+from tagbed.reco.tracking.following import Following
+from tagbed.reco.tracking.hit_grid import HitGrid, hit_grid
+from tagbed.reco.tracking.regions import BEAM_LENGTHS, REGION
+from tagbed.reco.tracking.seeds import Search
 from tagbed.trigger.calorimeter import JET_RADIUS, eta_from
-from tagbed.trigger.fast_vertex import BEAM_LENGTHS, fast_vertex
-from tagbed.trigger.following import Following, follow_seeds
-from tagbed.trigger.hit_grid import HitGrid, hit_grid
+from tagbed.trigger.fast_vertex import fast_vertex
 from tagbed.trigger.objects import in_events, joined, leading
-from tagbed.trigger.seeds import REGION, Search, find_seeds
 
 _JETS, _JET_PT_MIN, _JET_ETA_MAX = 8, 30.0, 2.4
 _REGION_SIZE = JET_RADIUS  # half its width in eta and phi; the paper gives none
 
-PIXEL_SEARCH, PIXEL_HALF_Z = Search(0.9, 2.0 * mm, True), 15.0 * mm
+PIXEL_SEARCH, PIXEL_HALF_Z = Search(pt_min=0.9, d0_max=2.0 * mm, triplets=True), 15.0 * mm
 _PIXELS_ONLY = Following(strips=False, min_hits=3)
-_LEAST_R, _MAX_PIXEL_PT = 0.10, 20.0
+_LEAST_R = 0.10  # below this `track_share`, the fast vertex is in doubt
+_MAX_PIXEL_PT = 20.0  # GeV; no pixel track counts for more
 _MERGE_DISTANCE = 70 * um
 
 # The three iterations: their limits, their reach along the beam, and the fewest hits, tuned to few fakes.
-_FIRST, _FIRST_HALF_Z, _FIRST_HITS = Search(0.9, 1.0 * mm, True), 3.0 * mm, 5
-_LATER = ((Search(0.5, 0.5 * mm, True), 1.0 * mm, 5), (Search(1.2, 0.25 * mm, False), 0.5 * mm, 6))
+_FIRST, _FIRST_HALF_Z = Search(pt_min=0.9, d0_max=1.0 * mm, triplets=True), 3.0 * mm
+_FIRST_FOLLOWING = Following(strips=True, min_hits=5)
+_LATER = (
+    (Search(pt_min=0.5, d0_max=0.5 * mm, triplets=True), 1.0 * mm, Following(strips=True, min_hits=5)),
+    (Search(pt_min=1.2, d0_max=0.25 * mm, triplets=False), 0.5 * mm, Following(strips=True, min_hits=6)),
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ class Tracked:
 
 
 def jets_to_tag(jets: Table) -> Table:
+    """The leading central jets of each event, around which tracks are looked for."""
     return leading(jets.where((jets["pt"] > _JET_PT_MIN) & (np.abs(jets["eta"]) < _JET_ETA_MAX)), _JETS)
 
 
@@ -64,33 +71,15 @@ def regions_around(things: Table, size: float, card: Card, z: Array | None = Non
 
 
 def jet_regions(jets: Table, z: Array, card: Card) -> Table:
+    """The regions of pixel tracking: around each jet, from near its event's z."""
     return regions_around(jets, _REGION_SIZE, card, z, PIXEL_HALF_Z)
-
-
-def whole_tracker(n_events: int, card: Card) -> Table:
-    """One region an event that holds every track: regional tracking switched off."""
-    steepest = math.sinh(card.tracker.eta_max)
-    region = (0.0, 2 * math.pi, -steepest, steepest, 0.0, BEAM_LENGTHS * card.beam.length)
-    return Table.per_event(np.full(n_events, np.array(region, REGION)))
-
-
-def seeded_tracks(
-    seeds: Table, how: Following, grid: HitGrid, hits: Table, used: Array, card: Card, work: Array
-) -> tuple[Table, Table]:
-    """The fitted tracks that grow from seeds, and the seed of each."""
-    candidates, winners = follow_seeds(seeds, how, grid, hits, used, card, work)
-    tracks, kept = fit_candidates(candidates, hits, card)
-    work["fits"] += winners.counts
-    return tracks, winners.where(kept)
 
 
 def pixel_tracks(regions: Table, grid: HitGrid, hits: Table, card: Card, work: Array) -> tuple[Table, Table]:
     """Tracks of at least three pixel hits, and the seed of each."""
-    used = np.zeros(len(hits), bool)
-    seeds = find_seeds(regions, PIXEL_SEARCH, grid, used, card, work)
-    tracks, seeds = seeded_tracks(seeds, _PIXELS_ONLY, grid, hits, used, card, work)
-    tracks.rows["pt"] = np.minimum(tracks["pt"], _MAX_PIXEL_PT)
-    return tracks, seeds
+    found = find_tracks(CombinatorialFinder([Iteration(regions, PIXEL_SEARCH, _PIXELS_ONLY)], grid, work), hits, card)
+    found.tracks.rows["pt"] = np.minimum(found.tracks["pt"], _MAX_PIXEL_PT)
+    return found.tracks, found.sources
 
 
 def track_share(tracks: Table, jets: Table) -> Array:
@@ -136,15 +125,15 @@ def _with_recovery(
 
 
 def _full_tracks(jets: Table, z: Array, pixel: Table, seeds: Table, hits: Table, card: Card, work: Array) -> Table:
-    """The three iterations. Each takes the hits that those before it left."""
-    grid, used = hit_grid(hits, jets.counts > 0, card, work, strips=True), np.zeros(len(hits), bool)
+    """The three iterations. The first follows the seeds of the `pixel` tracks that come from near each event's z."""
     near = (np.abs(pixel["d0"]) < _FIRST.d0_max) & (np.abs(pixel["z0"] - z[pixel.event_index]) < _FIRST_HALF_Z)
-    seeds = seeds.where(near & (pixel["pt"] > _FIRST.pt_min))
-    found = [seeded_tracks(seeds, Following(True, _FIRST_HITS), grid, hits, used, card, work)[0]]
-    for search, half_z, min_hits in _LATER:
-        seeds = find_seeds(regions_around(jets, _REGION_SIZE, card, z, half_z), search, grid, used, card, work)
-        found.append(seeded_tracks(seeds, Following(True, min_hits), grid, hits, used, card, work)[0])
-    return joined(found)
+    first = SeededIteration(seeds.where(near & (pixel["pt"] > _FIRST.pt_min)), _FIRST_FOLLOWING)
+    later = [
+        Iteration(regions_around(jets, _REGION_SIZE, card, z, half_z), search, following)
+        for search, half_z, following in _LATER
+    ]
+    grid = hit_grid(hits, jets.counts > 0, card, work, strips=True)
+    return find_tracks(CombinatorialFinder([first, *later], grid, work), hits, card).tracks
 
 
 def track_jets(jets: Table, hits: Table, card: Card, work: Array) -> Tracked:

@@ -21,10 +21,10 @@ from tagbed.production.settings import Settings
 from tagbed.reco import jet_collections
 from tagbed.reco.event import reconstruct_event
 from tagbed.reco.objects import analysis_objects
-from tagbed.reco.tracks import fit_candidates
+from tagbed.reco.tracking.finder import find_tracks
 from tagbed.reco.truth.jet_labels import MATCHED_PT_MIN, jet_labels, labelling_hadrons
 from tagbed.reco.truth.jets import PT_MIN, RADIUS, truth_jets
-from tagbed.reco.truth.track_finding import find_tracks
+from tagbed.reco.truth.track_finding import EmulatedFinder
 from tagbed.reco.truth.track_labels import track_labels
 from tagbed.reco.truth.trails import with_trails
 from tagbed.sim.generator import generate
@@ -72,23 +72,24 @@ def _pool(
 
 def _track(batch: Batch, keys: Keys, pool: PileupPool, settings: Settings, keep: Collection[str]) -> Batch:
     """From the collisions of a few events to their tracks, cells and stubs."""
-    card, conditions, own_keys = settings.detector, settings.conditions, partial(keys, batch["events"]["number"])
+    card, conditions, step_keys = settings.detector, settings.conditions, partial(keys, batch["events"]["number"])
     hard = with_trails(traces(batch["particles"], batch["collisions"], card, conditions), card)
-    signals = respond(overlay(hard, pool, batch["pileup"]), own_keys, card, conditions)
+    signals = respond(overlay(hard, pool, batch["pileup"]), step_keys, card, conditions)
     if settings.distort:
         recorded = {name: signals[name] for name in OPTIONAL["hits"]}
-        signals = hooks.without_lost_hits(signals, hooks.apply(settings.distort, "hits", recorded, own_keys("hits")))
-    candidates, sources = find_tracks(signals, card, conditions)
-    tracks, fitted = fit_candidates(candidates, signals["hits"], card)
-    made = {"tracks": tracks} | {name: signals[name] for name in OPTIONAL["hits"] if name != "hits" or name in keep}
+        signals = hooks.without_lost_hits(signals, hooks.apply(settings.distort, "hits", recorded, step_keys("hits")))
+    finder = EmulatedFinder(signals["trajectories"], signals["crossings"], conditions)
+    found = find_tracks(finder, signals["hits"], card)
+    made = {"tracks": found.tracks}
+    made |= {name: signals[name] for name in OPTIONAL["hits"] if name != "hits" or name in keep}
     if settings.trigger.paths:
         made["hits"] = signals["hits"]
     if settings.distort or "tracks" in keep or "jet_tracks" in keep:
         truth = signals["trajectories"], batch["particles"], batch["crossing_labels"]
-        made["track_labels"] = track_labels(Table(sources[fitted], tracks.offsets), *truth, card.tracker.field)
+        made["track_labels"] = track_labels(found.sources, *truth, card.tracker.field)
     if settings.distort:
         shown = {name: made[name] for name in _TRACKS}
-        spared = hooks.apply(settings.distort, "tracks", shown, own_keys("tracks"))
+        spared = hooks.apply(settings.distort, "tracks", shown, step_keys("tracks"))
         made |= {name: table.where(spared) for name, table in shown.items()}
     return made
 

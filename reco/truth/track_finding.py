@@ -7,6 +7,7 @@
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,18 +16,20 @@ from tagbed.core.compile import inline, int64, kernel, step
 from tagbed.core.random import normal, stream, subkey, uniform
 from tagbed.core.scratch import LANES, get, get5, put, put5
 from tagbed.core.species import PION_MASS
-from tagbed.core.tables import Array, Batch, Row
+from tagbed.core.tables import Array, Row, Table
 from tagbed.detector.card import MAX_SURFACES, Card
 from tagbed.detector.conditions import Conditions
 from tagbed.detector.geometry import PIXEL, surfaces_of
 from tagbed.detector.material import scattering_variance
 from tagbed.detector.pixel_grid import Grid, nearest_hit, pixel_grid
 from tagbed.reco.kalman import NODE
-from tagbed.reco.tracks import Candidates
+from tagbed.reco.tracking.candidates import Candidates
 
 _ROAD = 3.5  # half-width of the search window, in standard errors
 _PURITY = 0.75  # CMS's definition of a genuine track
-_DISPLACED_HITS = 6
+_DISPLACED_HITS = 6  # the fewest hits of a track that is found without a pixel seed
+_SEED_HITS, _FAKE_SEED_HITS = 2, 3  # pixel hits that no other track has taken: to seed a track, and a fake beside it
+_MAX_PHI_ERROR = 0.3  # rad, of the predicted azimuth
 _FAKE_ROAD_V = 0.3  # mm; further off in z, a fake would not survive the fit
 _FINDING_STREAM = 3
 
@@ -38,7 +41,7 @@ _CROSSING, _OWN_HIT, _MOTION, _IS_DISK, _LIMIT, _WINDOW, _N_ROWS = 0, 5, 10, 15,
 
 @step
 def _list_searches(searches: Array, trajectories: Array, nodes: Array, surfaces: Array) -> int:
-    """One for each pixel node but a trail's last."""
+    """Fill in a search for each pixel node but a trail's last, and return how many there are."""
     n = 0
     for track in range(len(trajectories)):
         first, count = trajectories[track].first_crossing, trajectories[track].n_crossings
@@ -83,7 +86,8 @@ def _predict(s: Array) -> None:
         hit_v = (x * hit_x + y * hit_y) * per_radius if is_disk else hit_z
         off_u, off_v = (x * hit_y - y * hit_x) * per_radius**2 / width_phi - draw_u, (hit_v - v) / width_v - draw_v
         limit = min((off_u**2 + off_v**2) / _ROAD**2, 1.0) if hit >= 0.0 else 1.0
-        phi, half_angle = elementary.arctan2(y, x) + min(width_phi, 0.3) * draw_u, min(_ROAD * width_phi, 1.0)
+        phi = elementary.arctan2(y, x) + min(width_phi, _MAX_PHI_ERROR) * draw_u
+        half_angle = min(_ROAD * width_phi, 1.0)
         window = (phi, v + width_v * draw_v, 1.0 / half_angle, 1.0 / (_ROAD * width_v), half_angle * math.sqrt(limit))
         put5(s, int64(_WINDOW), lane, window)
         put(s, int64(_LIMIT), lane, limit)
@@ -122,9 +126,10 @@ def _fake(nodes: Array, fake: Array, hits: Array, grid: Grid, surfaces: Array, r
     node, surface = nodes[first], surfaces[nodes[first].surface]
     if surface.sensor != PIXEL:
         return 0
-    own = grid[0][grid[2][node.hit]]
-    half_angle = min(road / (own.v if surface.is_disk else surface.position), 1.0)
-    window = (np.float64(own.phi), np.float64(own.v), 1.0 / half_angle, 1.0 / _FAKE_ROAD_V, half_angle)
+    entries, _, entry_of_hit = grid
+    entry = entries[entry_of_hit[node.hit]]
+    half_angle = min(road / (entry.v if surface.is_disk else surface.position), 1.0)
+    window = (np.float64(entry.phi), np.float64(entry.v), 1.0 / half_angle, 1.0 / _FAKE_ROAD_V, half_angle)
     other = nearest_hit(grid, int64(node.surface), window, 1.0, int64(node.hit))
     if other < 0:
         return 0
@@ -147,15 +152,16 @@ def _find(
     event_starts, n, road = np.zeros(len(offsets), np.int64), 0, tracker.fake_road * conditions.fake_rate
     for event in range(len(offsets) - 1):
         hits = all_hits[hit_offsets[event] : hit_offsets[event + 1]]
-        own = trajectories[offsets[event] : offsets[event + 1] if len(hits) else 0]
+        particles = trajectories[offsets[event] : offsets[event + 1] if len(hits) else 0]
         trails, grid = all_trails[trail_offsets[event] : trail_offsets[event + 1]], pixel_grid(hits, surfaces)
-        searches, wrong = np.empty(len(trails), _SEARCH), np.zeros(len(own), np.int32)
-        n_searches = _list_searches(searches, own, trails, surfaces)
-        _choose_hits(scratch, searches[:n_searches], own, trails, wrong, hits, grid, surfaces)
+        searches, wrong = np.empty(len(trails), _SEARCH), np.zeros(len(particles), np.int32)
+        n_searches = _list_searches(searches, particles, trails, surfaces)
+        _choose_hits(scratch, searches[:n_searches], particles, trails, wrong, hits, grid, surfaces)
         free = np.zeros(len(hits) + 1, np.int8)  # pixel hits that no track has taken, after one place for "no hit"
-        for entry in grid[0]:
+        entries, _, _ = grid
+        for entry in entries:
             free[entry.hit + 1] = 1
-        for track, trajectory in enumerate(own):
+        for track, trajectory in enumerate(particles):
             trail = trails[trajectory.first_crossing : trajectory.first_crossing + trajectory.n_crossings]
             found, n_hits, n_free = nodes[starts[n] : starts[n] + len(trail)], 0, 0
             for i in range(len(trail)):
@@ -163,9 +169,10 @@ def _find(
                 if trail[i].hit >= 0:
                     _take_hit(found[i], hits[trail[i].hit])
                     n_hits, n_free = n_hits + 1, n_free + free[trail[i].hit + 1]
-            efficiency = (
-                tracker.efficiency if n_free >= 2 else tracker.displaced_efficiency * (n_hits >= _DISPLACED_HITS)
-            )
+            if n_free >= _SEED_HITS:
+                efficiency = tracker.efficiency
+            else:
+                efficiency = tracker.displaced_efficiency if n_hits >= _DISPLACED_HITS else 0.0
             draw = uniform(stream(subkey(trajectory.key, _FINDING_STREAM)))
             if n_hits < tracker.min_hits or draw > efficiency * (1.0 - conditions.track_loss):
                 continue
@@ -174,7 +181,7 @@ def _find(
             genuine = wrong[track] <= (1.0 - _PURITY) * n_hits
             sources[n], starts[n + 1] = offsets[event] + track if genuine else -1, starts[n] + len(trail)
             n += 1
-            if n_free >= 3 and road > 0.0:
+            if n_free >= _FAKE_SEED_HITS and road > 0.0:
                 length = _fake(found, nodes[starts[n] :], hits, grid, surfaces, road, int(tracker.min_hits))
                 sources[n], starts[n + 1] = -1, starts[n] + length
                 n += length > 0
@@ -182,14 +189,27 @@ def _find(
     return nodes[: starts[n]], starts[: n + 1], event_starts, sources[:n]
 
 
-def find_tracks(signals: Batch, card: Card, conditions: Conditions) -> tuple[Candidates, Array]:
-    """The candidates, and for each its row among all the batch's trajectories, or -1 for a fake.
+@dataclass(frozen=True)
+class EmulatedFinder:
+    """A `Finder` that knows the truth. A candidate's source is its row among the batch's trajectories; a fake's is -1.
 
-    The signals' crossings are those of `with_trails`, and are left with the hits that were chosen.
+    Attributes
+    ----------
+    trajectories, trails
+        The trajectories and their nodes from `with_trails`, after pileup and readout. Finding overwrites the trails'
+        `hit` with the hit that was chosen, so a finder runs once.
+    conditions
+        Their `track_loss` lowers the efficiency, and their `fake_rate` widens the road that makes fakes.
     """
-    trajectories, trails, hits = signals["trajectories"], signals["crossings"], signals["hits"]
-    *found, sources = _find(
-        trajectories.rows, trajectories.offsets, trails.rows, trails.offsets, hits.rows, hits.offsets,
-        surfaces_of(card), card.tracker.record(), conditions.record(),
-    )  # fmt: skip
-    return Candidates(*found), sources
+
+    trajectories: Table
+    trails: Table
+    conditions: Conditions
+
+    def find_candidates(self, hits: Table, card: Card) -> Candidates:
+        """Each event's candidates in the order of their particles. A fake follows the track whose hits it borrows."""
+        nodes, starts, offsets, sources = _find(
+            self.trajectories.rows, self.trajectories.offsets, self.trails.rows, self.trails.offsets,
+            hits.rows, hits.offsets, surfaces_of(card), card.tracker.record(), self.conditions.record(),
+        )  # fmt: skip
+        return Candidates(nodes, starts, Table(sources, offsets))

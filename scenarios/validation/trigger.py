@@ -12,6 +12,8 @@ from tagbed.core.units import um
 from tagbed.plots.trigger import STEPS, residual_plots
 from tagbed.production.tasks import Sample, simulated
 from tagbed.reco.overlap import nearest_jets
+from tagbed.reco.tracking.hit_grid import hit_grid
+from tagbed.reco.tracking.regions import whole_tracker
 from tagbed.result import Check, Result
 from tagbed.study import Study
 from tagbed.study import trigger as trigger_study
@@ -21,7 +23,6 @@ from tagbed.taggers.performance import central_width, efficiency, efficiency_at
 from tagbed.trigger import tracking
 from tagbed.trigger.calorimeter import JET_RADIUS, calorimeter_jets
 from tagbed.trigger.fast_vertex import fast_vertex
-from tagbed.trigger.hit_grid import hit_grid
 from tagbed.trigger.objects import in_events
 
 TAGGER = DISTORTION = None
@@ -78,7 +79,7 @@ def regional_tracking(study: Study) -> Iterator[Check | tuple[str, float]]:
         return min(seconds), has_match(wanted, found)
 
     regional, in_regions = timed(tracking.jet_regions(jets, fast_vertex(jets, grid, card, work), card))
-    whole, everywhere = timed(in_events(tracking.whole_tracker(TIMED_EVENTS, card), chosen))
+    whole, everywhere = timed(in_events(whole_tracker(TIMED_EVENTS, card), chosen))
     yield Check.between("time of regional over full pixel tracking (CMS 1/40)", regional / whole, 0.0, 0.0, 0.1)
     one, other = (efficiency(found, np.ones(len(found))) for found in (in_regions, everywhere))
     error = 100 * float(np.hypot(one.error, other.error))

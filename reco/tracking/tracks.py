@@ -1,7 +1,5 @@
 """Track candidates to tracks: the fit, the quality cuts and the hit counts."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from tagbed.core.compile import inline, kernel
@@ -10,19 +8,11 @@ from tagbed.core.tables import Array, Row, Table
 from tagbed.detector.card import Card
 from tagbed.detector.geometry import PIXEL, STRIP, surfaces_of
 from tagbed.reco.kalman import RADIATION_NOISE, fit_tracks
+from tagbed.reco.tracking.candidates import Candidates
 
 # Chi-square per degree of freedom. A track above the first is tried as an electron and kept so if that brings it
 # below; a track above the second is dropped.
 _REFIT_CHI2, _MAX_CHI2 = 4.0, 10.0
-
-
-@dataclass(frozen=True)
-class Candidates:
-    """What a track finder gives. Candidate i has `nodes[starts[i]:starts[i + 1]]`; `offsets` group them by event."""
-
-    nodes: Array
-    starts: Array
-    offsets: Array
 
 
 @kernel
@@ -55,8 +45,8 @@ def _count_hits(
     sensors: Array, inner_pixels: Array,
 ) -> None:  # fmt: skip
     for event in range(len(offsets) - 1):
-        own = hits[hit_offsets[event] : hit_offsets[event + 1]]
-        users = np.zeros(len(own) + 1, np.int16)  # the last place takes the nodes without a hit
+        event_hits = hits[hit_offsets[event] : hit_offsets[event + 1]]
+        users = np.zeros(len(event_hits) + 1, np.int16)  # the last place takes the nodes without a hit
         for i in range(offsets[event], offsets[event + 1]):
             for node in nodes[starts[i] : starts[i + 1] if kept[i] else 0]:
                 users[node.hit] += 1
@@ -68,14 +58,14 @@ def _count_hits(
                 n_shared_strips += has_hit & (sensor == STRIP) & shared
                 n_strip_holes += started & (not has_hit) & (sensor == STRIP)
                 if sensor == PIXEL:
-                    _count_pixel(track, node, own, shared, started, inner_pixels)
+                    _count_pixel(track, node, event_hits, shared, started, inner_pixels)
                 started |= has_hit
             track.n_strip_hits, track.n_strip_holes = n_strips, n_strip_holes
             track.n_shared_strip_hits = n_shared_strips
 
 
 def fit_candidates(candidates: Candidates, hits: Table, card: Card) -> tuple[Table, Array]:
-    """The tracks, and which candidates they are."""
+    """Fit the candidates. Returns the tracks that pass the quality cuts, and the mask of their candidates."""
     nodes, starts, tracker, surfaces = candidates.nodes, candidates.starts, card.tracker, surfaces_of(card)
     rows = np.zeros(len(starts) - 1, TRACKS.dtype)
     by_length = np.argsort(np.diff(starts).astype(np.int8), kind="stable")

@@ -22,10 +22,7 @@ from tagbed.core.units import BENDING
 from tagbed.detector.card import Card
 from tagbed.detector.geometry import PIXEL, surfaces_of
 from tagbed.detector.material import scattering_variance
-from tagbed.trigger.hit_grid import HitGrid, radius_and_z, spans
-
-# Where tracks are looked for: about an azimuth, between two values of cot(theta), and about a point on the beam.
-REGION = np.dtype([(name, "f8") for name in ("phi", "half_phi", "cot_low", "cot_high", "z", "half_z")])
+from tagbed.reco.tracking.hit_grid import HitGrid, radius_and_z, spans
 
 # A first helix, how well its d0 is known, and its hits from the inside out; a pair's third is -1.
 SEED = np.dtype(
@@ -36,17 +33,24 @@ SEED = np.dtype(
 _WINDOW = 4.0  # standard errors in z
 _TRIPLET_D0_ERROR = 2.0  # mm, wide enough to leave d0 to the hits
 _MOST_SEEDS = 20_000  # in an event; the search stops there
+_PAIR_D0_ERROR = 0.5  # of the search's largest d0; two hits cannot measure d0
+_LONG_CLUSTER = 0.5  # the relative growth of a barrel hit's z error for each unit of cot(theta)
 
 
 class Search(NamedTuple):
-    """What tracks a search is for."""
+    """The tracks to seed: above `pt_min` (GeV) and within `d0_max` (mm), from triplets of hits or else from pairs."""
 
     pt_min: float
     d0_max: float
     triplets: bool
 
 
-Place = tuple[float, float, float]  # a hit's r, phi and z
+class Place(NamedTuple):
+    """Where a hit lies, in cylindrical coordinates."""
+
+    r: float
+    phi: float
+    z: float
 
 
 @lru_cache(maxsize=8)
@@ -65,6 +69,7 @@ def layer_pairs(card: Card, triplets: bool) -> Array:
 
 @inline
 def _holds(region: Row, phi: float, cot_theta: float, z0: float, slack: float) -> bool:
+    """Whether a track lies in the region, if its z0 may be off by `slack`."""
     return bool(
         abs(z0 - region.z) < region.half_z + slack
         and region.cot_low < cot_theta < region.cot_high
@@ -74,17 +79,17 @@ def _holds(region: Row, phi: float, cot_theta: float, z0: float, slack: float) -
 
 @inline
 def _z_error(surface: Row, cot_theta: float) -> float:
-    """Of a hit, in z at a fixed radius. A barrel's long clusters measure less well."""
-    return float(surface.error_v * (abs(cot_theta) if surface.is_disk else 1.0 + 0.5 * abs(cot_theta)))
+    """A hit's error in z at a fixed radius. A barrel's long clusters measure less well."""
+    return float(surface.error_v * (abs(cot_theta) if surface.is_disk else 1.0 + _LONG_CLUSTER * abs(cot_theta)))
 
 
 @inline
 def _set_helix(seed: Row, a: Place, b: Place, d0: float) -> None:
-    """The helix with this d0 through two hits."""
-    half = (delta_phi(b[1], a[1]) - d0 * (1.0 / b[0] - 1.0 / a[0])) / (b[0] - a[0])
-    seed.d0, seed.phi, seed.curvature = d0, a[1] - half * a[0] - d0 / a[0], 2.0 * half
-    seed.cot_theta = (b[2] - a[2]) / (b[0] - a[0])
-    seed.z0 = a[2] - seed.cot_theta * a[0]
+    """Give the seed the helix with this d0 through the inner hit `a` and the outer hit `b`."""
+    half_curvature = (delta_phi(b.phi, a.phi) - d0 * (1.0 / b.r - 1.0 / a.r)) / (b.r - a.r)
+    seed.d0, seed.phi, seed.curvature = d0, a.phi - half_curvature * a.r - d0 / a.r, 2.0 * half_curvature
+    seed.cot_theta = (b.z - a.z) / (b.r - a.r)
+    seed.z0 = a.z - seed.cot_theta * a.r
 
 
 @step
@@ -92,33 +97,34 @@ def _complete(
     seed: Row, a: Place, b: Place, layer: int, grid: HitGrid, starts: Array, used: Array, search: Search, bending: float
 ) -> int:
     """Give a pair the third hit that fits best in z, in the first layer that has one. Returns the hits tried."""
-    cot, slope = seed.cot_theta, delta_phi(b[1], a[1]) / (1.0 / b[0] - 1.0 / a[0])
+    cot, slope = seed.cot_theta, delta_phi(b.phi, a.phi) / (1.0 / b.r - 1.0 / a.r)
     secant2, middle, least, tried, best_d0 = 1.0 + cot * cot, grid.surfaces[layer], _WINDOW**2, 0, 0.0
-    half_max = 0.5 * bending / search.pt_min
+    max_half_curvature = 0.5 * bending / search.pt_min
     for index in range(layer + 1, len(grid.surfaces)):
         surface = grid.surfaces[index]
         if surface.sensor != PIXEL or seed.hits[2] >= 0:
             continue
         r = (math.copysign(surface.position, cot) - seed.z0) / cot if surface.is_disk else surface.position
-        if not (r > b[0] and surface.low < (r if surface.is_disk else seed.z0 + cot * r) < surface.high):
+        if not (r > b.r and surface.low < (r if surface.is_disk else seed.z0 + cot * r) < surface.high):
             continue
         # The hit's azimuth is that of a straight track through the pair, plus half the curvature times this lever.
-        lever, reach = (r - a[0]) * (r - b[0]) / r, (r - b[0]) / (b[0] - a[0])
-        straight = b[1] + slope * (1.0 / r - 1.0 / b[0])
+        lever, reach = (r - a.r) * (r - b.r) / r, (r - b.r) / (b.r - a.r)
+        straight = b.phi + slope * (1.0 / r - 1.0 / b.r)
         measured = _z_error(middle, cot) ** 2 * (1.0 + (1.0 + reach) ** 2 + reach**2)
         kink = scattering_variance(middle.thickness * math.sqrt(secant2), search.pt_min**2 * secant2, PION_MASS)
-        scattered = kink * (secant2 * (r - b[0])) ** 2
-        for first, last in spans(starts, index, straight, half_max * lever):
+        scattered = kink * (secant2 * (r - b.r)) ** 2
+        for first, last in spans(starts, index, straight, max_half_curvature * lever):
             tried += last - first
             for entry in grid.entries[first:last]:
                 radius, z = radius_and_z(entry, surface, grid.hits)
                 miss = z - seed.z0 - cot * radius
                 if miss * miss < _WINDOW**2 * (measured + scattered) and not used[entry.hit]:
-                    half = delta_phi(np.float64(entry.phi), straight) / lever
-                    d0 = slope + half * a[0] * b[0]
-                    miss -= cot * half * half * lever * r * (a[0] + b[0] + r) / 6.0  # the arc is longer than r
-                    chi2 = miss * miss / (measured + scattered * (half / half_max) ** 2)
-                    if chi2 < least and abs(half) < half_max and abs(d0) < search.d0_max:
+                    half_curvature = delta_phi(np.float64(entry.phi), straight) / lever
+                    d0 = slope + half_curvature * a.r * b.r
+                    # The arc to the hit is longer than r.
+                    miss -= cot * half_curvature * half_curvature * lever * r * (a.r + b.r + r) / 6.0
+                    chi2 = miss * miss / (measured + scattered * (half_curvature / max_half_curvature) ** 2)
+                    if chi2 < least and abs(half_curvature) < max_half_curvature and abs(d0) < search.d0_max:
                         least, best_d0, seed.hits[2] = chi2, d0, entry.hit
     _set_helix(seed, a, b, best_d0)
     return tried
@@ -132,31 +138,31 @@ def _seeds_of_hit(
     """The seeds with this second hit that lie in the last region and no earlier one, and the hits tried."""
     region, surface, n, tried = regions[len(regions) - 1], grid.surfaces[layers[0]], 0, 0
     radius, z = radius_and_z(outer, grid.surfaces[layers[1]], grid.hits)
-    b, half_max = (radius, np.float64(outer.phi), z), 0.5 * bending / search.pt_min
+    b, max_half_curvature = Place(radius, np.float64(outer.phi), z), 0.5 * bending / search.pt_min
     low, high = (z - region.z - region.half_z) / radius, (z - region.z + region.half_z) / radius
     if low > region.cot_high or high < region.cot_low:
         return 0, 0
     nearest = surface.low if surface.is_disk else surface.position
-    window = (radius - nearest) * (half_max + search.d0_max / (radius * nearest))
+    window = (radius - nearest) * (max_half_curvature + search.d0_max / (radius * nearest))
     error = _WINDOW * _z_error(surface, 0.5 * (low + high))
     z_low, z_high = z - high * (radius - nearest) - error, z - low * (radius - nearest) + error
-    for first, last in spans(starts, layers[0], b[1], window):
+    for first, last in spans(starts, layers[0], b.phi, window):
         tried += last - first
         for entry in grid.entries[first:last]:
             if not (surface.is_disk or z_low < entry.v < z_high) or used[entry.hit] or n == len(seeds):
                 continue
             r, inner_z = radius_and_z(entry, surface, grid.hits)
-            a, seed = (r, np.float64(entry.phi), inner_z), seeds[n]
-            if not abs(delta_phi(b[1], a[1])) < (radius - r) * (half_max + search.d0_max / (radius * r)):
+            a, seed = Place(r, np.float64(entry.phi), inner_z), seeds[n]
+            if not abs(delta_phi(b.phi, a.phi)) < (radius - r) * (max_half_curvature + search.d0_max / (radius * r)):
                 continue
             _set_helix(seed, a, b, 0.0)
             slack = error * radius / (radius - r)
-            wanted = _holds(region, b[1], seed.cot_theta, seed.z0, slack)
+            wanted = _holds(region, b.phi, seed.cot_theta, seed.z0, slack)
             for earlier in regions[: len(regions) - 1]:
-                wanted = wanted and not _holds(earlier, b[1], seed.cot_theta, seed.z0, slack)
+                wanted = wanted and not _holds(earlier, b.phi, seed.cot_theta, seed.z0, slack)
             if wanted:
                 seed.hits[0], seed.hits[1], seed.hits[2] = entry.hit, outer.hit, -1
-                seed.d0_error = _TRIPLET_D0_ERROR if search.triplets else 0.5 * search.d0_max
+                seed.d0_error = _TRIPLET_D0_ERROR if search.triplets else _PAIR_D0_ERROR * search.d0_max
                 if search.triplets:
                     tried += _complete(seed, a, b, layers[1], grid, starts, used, search, bending)
                 n += seed.hits[2] >= 0 or not search.triplets
@@ -205,6 +211,18 @@ def _find(
 
 
 def find_seeds(regions: Table, search: Search, grid: HitGrid, used: Array, card: Card, work: Array) -> Table:
-    """Each event's seeds, of hits that are not `used`. Overlapping regions give a seed once."""
+    """Each event's seeds, as rows of `SEED`. Overlapping regions give a seed once.
+
+    Parameters
+    ----------
+    regions, search
+        Where to look, as rows of `REGION`, and for which tracks.
+    grid, card
+        The sorted hits, and the detector that recorded them.
+    used
+        A mask of the batch's hits that no seed may have.
+    work
+        A row of `TRIGGER_WORK` for each event, to whose `comparisons` the hits tried are added.
+    """
     pairs, bending = layer_pairs(card, search.triplets), BENDING * card.tracker.field
     return Table(*_find(regions.rows, regions.offsets, pairs, grid, used, search, bending, work))

@@ -23,81 +23,114 @@ from tagbed.detector.geometry import PASSIVE, STRIP, thickness_at
 from tagbed.detector.material import ionisation_loss, scattering_variance
 from tagbed.reco import perigee
 from tagbed.reco.kalman import NODE
-from tagbed.reco.tracks import Candidates
-from tagbed.trigger.hit_grid import HitGrid, spans
+from tagbed.reco.tracking.candidates import Candidates
+from tagbed.reco.tracking.hit_grid import HitGrid, spans
+
+# Places in the state, and so on the diagonal of its covariance; and that of the covariance of curvature and cot(theta).
+_LEFT, _PHI, _CURVATURE, _Z, _COT = range(5)
+_CURVATURE_COT = 13
 
 _PRIOR = (0.05**2, 0.002**2, 3.0**2, 0.1**2) + (0.0,) * 10  # after d0's variance; wider than a seed's hits allow
 _MAX_CHI2 = 20.0  # of one hit
 _MAX_HOLES = 2  # after the seed; the track ends at the next
 _LEAST_RADIAL = 0.5  # a track ends where it runs this little outward
+_MAX_TURN = 2.0  # rad; a track ends where it would turn by more on its way to the next surface
+_V_ERROR_MARGIN = 2.0  # the search window allows for hits whose error in v is this many times their surface's
 _SOFTEST_GUESS = 3.0  # GeV; while the curvature is poorly known, scattering is at least that of this pT
 _HIT_BONUS = 10.0  # in chi-square, when candidates compete
-_SHARED = 0.2  # of its hits, or one, a candidate may have in common with better ones
+_SHARED = 0.2  # the share of its hits that a candidate may have in common with better ones; one hit always may be
 
 
 class Following(NamedTuple):
-    """How far seeds are followed, and what is kept."""
+    """How far seeds are followed, and what is kept.
+
+    Attributes
+    ----------
+    strips
+        Whether to go on beyond the pixels.
+    min_hits
+        The fewest hits of a candidate, its seed's included.
+    radiation
+        The variance of ln(p) for each radiation length, as in the fit: `RADIATION_NOISE` for electrons.
+    """
 
     strips: bool
     min_hits: int
-    radiation: float = 0.0  # as in the offline fit
+    radiation: float = 0.0
 
 
-# A surface's u and v: their derivatives by the state, and their predicted covariance (uu, uv, vv).
-Projection = tuple[Vector, Vector, tuple[float, float, float]]
+class Spread(NamedTuple):
+    """The covariance of the predicted position on a surface, in its coordinates u and v."""
+
+    uu: float
+    uv: float
+    vv: float
+
+
+# The derivatives of a surface's u and v by the state, and their covariance.
+Projection = tuple[Vector, Vector, Spread]
 
 
 @inline
 def _transported(covariance: Matrix, path: Path, length: float) -> Matrix:
-    ahead, left, sagging, lagging = perigee.arc(path[6], length)
-    sin, cos, cot = path[6] * ahead, 1.0 - path[6] * left, path[5]
-    a, b = (cos, ahead, sagging, 0.0, 0.0), (-path[6] * sin, cos, ahead, 0.0, 0.0)
+    """The covariance J C J^T after a transverse length. Curvature and cot(theta) do not change on the way."""
+    _, _, _, _, _, cot, curvature = path
+    ahead, left, sagging, lagging = perigee.arc(curvature, length)
+    sin, cos = curvature * ahead, 1.0 - curvature * left
+    # The Jacobian's rows for the offset to the left, the azimuth and z.
+    a, b = (cos, ahead, sagging, 0.0, 0.0), (-curvature * sin, cos, ahead, 0.0, 0.0)
     z = (-cot * sin, -cot * left, -cot * lagging, 1.0, length)
     ca, cb, cz = times(covariance, a), times(covariance, b), times(covariance, z)
     return (
-        inner(ca, a), inner(cb, b), covariance[2], inner(cz, z), covariance[4],
-        inner(ca, b), ca[2], inner(ca, z), ca[4], cb[2], inner(cb, z), cb[4], cz[2], covariance[13], cz[4],
+        inner(ca, a), inner(cb, b), covariance[_CURVATURE], inner(cz, z), covariance[_COT],
+        inner(ca, b), ca[_CURVATURE], inner(ca, z), ca[_COT],
+        cb[_CURVATURE], inner(cb, z), cb[_COT],
+        cz[_CURVATURE], covariance[_CURVATURE_COT],
+        cz[_COT],
     )  # fmt: skip
 
 
 @inline
 def _projection(covariance: Matrix, cot: float, radial: float, around: float, is_disk: bool) -> Projection:
+    """Project the state onto a surface. The track's transverse direction there has the parts `radial` and `around`."""
     if is_disk:
         u, v = (radial, 0.0, 0.0, -around / cot, 0.0), (-around, 0.0, 0.0, -radial / cot, 0.0)
     else:
         u, v = (1.0 / radial, 0.0, 0.0, 0.0, 0.0), (cot * around / radial, 0.0, 0.0, 1.0, 0.0)
     cu = times(covariance, u)
-    return u, v, (inner(cu, u), inner(cu, v), inner(times(covariance, v), v))
+    return u, v, Spread(inner(cu, u), inner(cu, v), inner(times(covariance, v), v))
 
 
 @inline
 def _residuals(hit: Row, path: Path, radius: float, is_disk: bool) -> tuple[float, float]:
     """How far a hit lies from the path's point on its surface, in u and v."""
-    turn = elementary.arctan2(path[0] * hit.y - path[1] * hit.x, path[0] * hit.x + path[1] * hit.y)
-    return radius * turn, math.hypot(hit.x, hit.y) - radius if is_disk else hit.z - path[2]
+    x, y, z = path[:3]
+    turn = elementary.arctan2(x * hit.y - y * hit.x, x * hit.x + y * hit.y)
+    return radius * turn, math.hypot(hit.x, hit.y) - radius if is_disk else hit.z - z
 
 
 @inline
-def _chi2(hit: Row, du: float, dv: float, spread: tuple[float, float, float]) -> float:
-    uu, uv, vv = spread[0] + hit.error_u**2, spread[1], spread[2] + hit.error_v**2
+def _chi2(hit: Row, du: float, dv: float, spread: Spread) -> float:
+    """The chi-square of a hit's residuals, given its own errors and those of the prediction."""
+    uu, uv, vv = spread.uu + hit.error_u**2, spread.uv, spread.vv + hit.error_v**2
     return float((du * du * vv - 2.0 * du * dv * uv + dv * dv * uu) / (uu * vv - uv * uv))
 
 
 @step
-def _best_hit(
-    grid: HitGrid, starts: Array, used: Array, index: int, path: Path, radius: float, spread: tuple[float, float, float]
-) -> int:
-    surface, phi = grid.surfaces[index], elementary.arctan2(path[1], path[0])
-    v, best, least = radius if surface.is_disk else path[2], -1, _MAX_CHI2
-    half_phi = math.sqrt(_MAX_CHI2 * (spread[0] + surface.error_u**2)) / radius
-    half_v = math.sqrt(_MAX_CHI2 * (spread[2] + (2.0 * surface.error_v) ** 2))
+def _best_hit(grid: HitGrid, starts: Array, used: Array, index: int, path: Path, radius: float, spread: Spread) -> int:
+    """The unused hit on the surface `index` with the least chi-square, or -1 if none is below the limit."""
+    x, y, z = path[:3]
+    surface, phi = grid.surfaces[index], elementary.arctan2(y, x)
+    v, best, least = radius if surface.is_disk else z, -1, _MAX_CHI2
+    half_phi = math.sqrt(_MAX_CHI2 * (spread.uu + surface.error_u**2)) / radius
+    half_v = math.sqrt(_MAX_CHI2 * (spread.vv + (_V_ERROR_MARGIN * surface.error_v) ** 2))
     for first, last in spans(starts, index, phi, half_phi):
         for entry in grid.entries[first:last]:
             turn = delta_phi(np.float64(entry.phi), phi)
             if (abs(entry.v - v) < half_v) & (abs(turn) < half_phi) and not used[entry.hit]:
                 hit = grid.hits[entry.hit]
                 chi2 = _chi2(hit, radius * turn, entry.v - v, spread)
-                if chi2 < least and (hit.z * path[2] > 0.0 or not surface.is_disk):
+                if chi2 < least and (hit.z * z > 0.0 or not surface.is_disk):
                     best, least = entry.hit, chi2
     return best
 
@@ -106,8 +139,9 @@ def _best_hit(
 def _updated(
     path: Path, covariance: Matrix, projection: Projection, hit: Row, du: float, dv: float
 ) -> tuple[Path, Matrix]:
+    """The Kalman update with a hit, first in u and then in v. The helix moves to the new mean."""
     u, v, spread = projection
-    gain, weight = times(covariance, u), 1.0 / (spread[0] + hit.error_u**2)
+    gain, weight = times(covariance, u), 1.0 / (spread.uu + hit.error_u**2)
     shift, covariance = plus((0.0, 0.0, 0.0, 0.0, 0.0), weight * du, gain), plus_outer(covariance, -weight, gain)
     gain = times(covariance, v)
     weight = 1.0 / (inner(gain, v) + hit.error_v**2)
@@ -123,15 +157,20 @@ def _updated(
 def _through_material(
     path: Path, covariance: Matrix, crossed: float, bending: float, radiation: float
 ) -> tuple[Path, Matrix]:
-    secant2, softest = 1.0 + path[5] * path[5], bending / _SOFTEST_GUESS
-    p2 = secant2 * bending * bending / (path[6] * path[6] + min(covariance[2], softest * softest))
+    """After `crossed` radiation lengths: scattering and radiation widen the covariance, and ionisation slows a pion."""
+    x, y, z, tx, ty, cot, curvature = path
+    secant2, softest = 1.0 + cot * cot, bending / _SOFTEST_GUESS
+    p2 = secant2 * bending * bending / (curvature * curvature + min(covariance[_CURVATURE], softest * softest))
     kink = scattering_variance(crossed, p2, PION_MASS) * secant2
-    widened = (
-        covariance[0], covariance[1] + kink, covariance[2] + radiation * crossed * path[6] * path[6],
-        covariance[3], covariance[4] + kink * secant2,
-    )  # fmt: skip
-    slowed = path[6] * (1.0 + ionisation_loss(crossed, p2, PION_MASS) / math.sqrt(p2))
-    return (*path[:6], slowed), widened + covariance[5:]
+    diagonal = (
+        covariance[_LEFT],
+        covariance[_PHI] + kink,
+        covariance[_CURVATURE] + radiation * crossed * curvature * curvature,
+        covariance[_Z],
+        covariance[_COT] + kink * secant2,
+    )
+    slowed = curvature * (1.0 + ionisation_loss(crossed, p2, PION_MASS) / math.sqrt(p2))
+    return (x, y, z, tx, ty, cot, slowed), diagonal + covariance[5:]
 
 
 @step
@@ -145,42 +184,45 @@ def _follow(
     barrel, disk, n, length, n_hits, holes, chi2 = 0, n_barrels, 0, 0, 0, 0, 0.0
     n_seed = 2 + (seed.hits[2] >= 0)
     while holes <= _MAX_HOLES:
+        _, _, last_z, _, _, cot, curvature = path
         reach = helix.reach_to_radius(path, surfaces[barrel].position) if barrel < n_barrels else math.inf
         way = helix.length_of(path, reach) if reach < math.inf else math.inf
         to_disk = math.inf
         if disk < len(surfaces):
-            to_disk = (math.copysign(surfaces[disk].position, path[5]) - path[2]) / path[5]
+            to_disk = (math.copysign(surfaces[disk].position, cot) - last_z) / cot
         is_disk = to_disk < way
         index, way = (disk, to_disk) if is_disk else (barrel, way)
-        if not abs(way * path[6]) < 2.0:
+        if not abs(way * curvature) < _MAX_TURN:
             break
         barrel, disk, surface = barrel + (not is_disk), disk + is_disk, surfaces[index]
         at = helix.moved(path, helix.reach_of(path, way) if is_disk else reach, way)
-        radius = math.sqrt(at[0] * at[0] + at[1] * at[1])
+        x, y, z, tx, ty, cot, _ = at
+        radius = math.sqrt(x * x + y * y)
         chosen = int64(seed.hits[n_hits]) if n_hits < n_seed else -1
         if chosen >= 0 and grid.hits[chosen].surface != index:
             chosen = -1
-        if chosen < 0 and not surface.low < (radius if is_disk else at[2]) < surface.high:
+        if chosen < 0 and not surface.low < (radius if is_disk else z) < surface.high:
             continue
-        radial, around = (at[0] * at[3] + at[1] * at[4]) / radius, (at[0] * at[4] - at[1] * at[3]) / radius
+        radial, around = (x * tx + y * ty) / radius, (x * ty - y * tx) / radius
         if radial < _LEAST_RADIAL or (surface.sensor == STRIP and not how.strips):
             break
         path, covariance, node = at, _transported(covariance, path, way), nodes[n]
-        node.x, node.y, node.z, node.error_u, node.error_v, node.hit = at[0], at[1], at[2], 1.0, 1.0, -1
-        node.thickness, node.surface, node.is_disk, n = thickness_at(surface, at[2]), index, is_disk, n + 1
+        node.x, node.y, node.z, node.error_u, node.error_v, node.hit = x, y, z, 1.0, 1.0, -1
+        node.thickness, node.surface, node.is_disk, n = thickness_at(surface, z), index, is_disk, n + 1
         if surface.sensor != PASSIVE:
-            projection = _projection(covariance, at[5], radial, around, is_disk)
+            projection = _projection(covariance, cot, radial, around, is_disk)
+            _, _, spread = projection
             if n_hits >= n_seed:
-                chosen = _best_hit(grid, starts, used, index, at, radius, projection[2])
+                chosen = _best_hit(grid, starts, used, index, at, radius, spread)
                 holes += chosen < 0
             if chosen >= 0:
                 hit = grid.hits[chosen]
                 du, dv = _residuals(hit, at, radius, is_disk)
-                chi2, n_hits, length = chi2 + _chi2(hit, du, dv, projection[2]), n_hits + 1, n
+                chi2, n_hits, length = chi2 + _chi2(hit, du, dv, spread), n_hits + 1, n
                 path, covariance = _updated(at, covariance, projection, hit, du, dv)
                 node.x, node.y, node.z, node.hit = hit.x, hit.y, hit.z, chosen
                 node.error_u, node.error_v = hit.error_u, hit.error_v
-        crossed = node.thickness * math.sqrt(1.0 + at[5] * at[5]) / (abs(at[5]) if is_disk else radial)
+        crossed = node.thickness * math.sqrt(1.0 + cot * cot) / (abs(cot) if is_disk else radial)
         path, covariance = _through_material(path, covariance, crossed, bending, how.radiation)
     return length, n_hits, chi2, n
 
@@ -235,8 +277,20 @@ def _resolve(nodes: Array, lengths: Array, order: Array, first_hits: Array, used
 
 def follow_seeds(
     seeds: Table, how: Following, grid: HitGrid, hits: Table, used: Array, card: Card, work: Array
-) -> tuple[Candidates, Table]:
-    """The candidates that survive their competition for hits, and the seed of each. Their hits become `used`."""
+) -> Candidates:
+    """The candidates that grow from seeds and survive their competition for hits. The source of each is its seed.
+
+    Parameters
+    ----------
+    seeds, how
+        Rows of `SEED`, and how far to follow them.
+    grid, hits, card
+        The sorted hits, the table that they come from, and the detector that recorded them.
+    used
+        A mask of the batch's hits that earlier candidates have. The new candidates' hits are added to it.
+    work
+        A row of `TRIGGER_WORK` for each event, to whose `surfaces` those visited are added.
+    """
     nodes, lengths, merit = _follow_all(
         seeds.rows, seeds.offsets, grid, used, len(card.barrels), BENDING * card.tracker.field, how, work
     )
@@ -244,4 +298,4 @@ def follow_seeds(
     order = seeds.rows_of(ranked.rows, ranked)
     packed, starts, kept = _resolve(nodes, lengths, order, np.repeat(hits.offsets[:-1], seeds.counts), used)
     winners = Table(seeds.rows.take(order), ranked.offsets).where(kept)
-    return Candidates(packed, starts, winners.offsets), winners
+    return Candidates(packed, starts, winners)

@@ -1,0 +1,1 @@
+"""From hits to tracks, offline and in the trigger. Start with finder.py. Nothing here reads truth."""
