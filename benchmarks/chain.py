@@ -36,7 +36,7 @@ STAGES = {
     "taggers": ["scores_of"],
     "file": ["flush"],
 }
-MODULES = ("production", "response", "pileup", "track_finding", "tracks", "event", "jet_collections", "objects")
+MODULES = ("tasks", "response", "pileup", "track_finding", "tracks", "event", "jet_collections", "objects")
 MODULES += ("chain", "jet_labels", "registry", "samples", "trails")
 # Inputs that the code was not tuned on.
 OTHERS = {

@@ -8,7 +8,7 @@ from tagbed.core.schema.signals import HITS
 from tagbed.core.tables import Table
 from tagbed.detector.geometry import PASSIVE, surfaces_of
 from tagbed.reco.kalman import NODE
-from tagbed.reco.tracks import Candidates, fit_candidates
+from tagbed.reco.tracking.tracks import Candidates, fit_candidates
 
 PION_MASS, HIGHLAND, IONISATION = 0.13957, 0.0136, 0.036  # GeV; the last is per radiation length of silicon
 STRAGGLING = 0.2  # the relative width of the energy loss that the fit assumes
