@@ -8,6 +8,7 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
 _DOTTED_NAME = re.compile(r"\btagbed(?:\.\w+)+")  # as in `import tagbed.sim.pdf`, and in each use of that module
+_DEFINITION = re.compile(r"^(def |class |@)", re.MULTILINE)
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")  # the fields of a statement that hold others
 
 
@@ -49,8 +50,10 @@ def source_text(file: Path) -> str:
 @cache
 def _imported_by(module: str, file: Path) -> frozenset[tuple[str, Path]]:
     package = module if file.stem == "__init__" else module.rpartition(".")[0]
-    names = set(_DOTTED_NAME.findall(source_text(file)))
-    for statement in _from_imports(ast.parse(source_text(file)).body):
+    text = source_text(file)
+    names = set(_DOTTED_NAME.findall(text))
+    rest = _DEFINITION.search(text, text.rfind("import"))  # parsing what follows the imports would slow every start
+    for statement in _from_imports(ast.parse(text[: rest.start()] if rest else text).body):
         parent = resolve_name("." * statement.level + (statement.module or ""), package)
         names |= {f"{parent}.{alias.name}" for alias in statement.names}
     return frozenset(filter(None, map(_defining_module, names)))
