@@ -18,9 +18,10 @@ test: .venv/installed-test
 test-lowest: build/lowest/installed
 	build/lowest/bin/python $(PYTEST)
 
-# With kernels that check every index. They are cached apart from the usual ones.
+# With kernels that check every index. They are cached apart from the usual ones. The track fit is then not
+# vectorised, and its last bit depends on a track's place in its batch.
 test-bounds: .venv/installed-test
-	NUMBA_BOUNDSCHECK=1 $(VENV_PYTHON) $(PYTEST)
+	NUMBA_BOUNDSCHECK=1 $(VENV_PYTHON) $(PYTEST) -k 'not batch_size_changes_no_bit'
 
 # Pins today's newest versions for the other targets. Run `make test` before you commit the file.
 constraints:
