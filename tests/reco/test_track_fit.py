@@ -79,7 +79,9 @@ class Flight:
         nodes["hit"] = np.where(self.has_hit, np.arange(nodes.size).reshape(nodes.shape), -1)
         starts = nodes.shape[1] * np.arange(len(nodes) + 1)
         hits = Table(np.zeros(nodes.size, HITS.dtype), np.array([0, nodes.size]))
-        return fit_candidates(Candidates(nodes.ravel(), starts, np.array([0, len(nodes)])), hits, self.card)[0].rows
+        return fit_candidates(
+            Candidates(nodes.ravel(), starts, Table(np.arange(len(nodes)), np.array([0, len(nodes)]))), hits, self.card
+        )[0].rows
 
     def _residuals(self, points):
         """The u and v of each hit, from where a pion without kicks crosses, flattened to [track, 2 * hits]."""
