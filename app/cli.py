@@ -13,6 +13,7 @@ import tagbed
 from tagbed.core.arguments import as_path
 from tagbed.core.errors import InputError
 from tagbed.core.interrupts import plain_interrupts
+from tagbed.formats.output import check_output
 
 commands = Typer(
     add_completion=False,
@@ -51,8 +52,8 @@ def _options(
 def _changes(config: Path | None, assignments: list[str] | None, out: Path | None = None) -> dict[str, Any]:
     from tagbed.core.settings import flatten, parse_assignments, read_toml
 
-    if config and out and as_path(config).resolve() == as_path(out).resolve():
-        raise InputError(f"{out} is both input and output")
+    if config and out:
+        check_output(as_path(out), force=True, inputs=[as_path(config)])
     return (flatten(read_toml(config)) if config else {}) | parse_assignments(assignments or ())
 
 

@@ -3,13 +3,12 @@
 import numpy as np
 
 from tagbed.calib.axes import Axis
-from tagbed.calib.histograms import quantiles
 from tagbed.calib.labels import class_of, labelling
 from tagbed.calib.method import Scorer, score_interval, share, tagged
 from tagbed.calib.samples import Simulation
 from tagbed.calib.selections import JET_PT, TRACKER_ETA
 from tagbed.core.errors import InputError
-from tagbed.core.rounding import ROUNDING, summable
+from tagbed.core.rounding import ROUNDING, quantiles, summable
 from tagbed.core.tables import Array
 from tagbed.taggers.performance import LIGHT_PT_MIN, LIGHT_RATES, Rate, cuts_for, efficiency
 

@@ -13,7 +13,6 @@ import numpy as np
 from scipy import sparse
 
 from tagbed.calib.samples import FLAVOURS
-from tagbed.core.rounding import quantiles as quantiles
 from tagbed.core.rounding import summable
 from tagbed.core.tables import Array, offsets_of
 

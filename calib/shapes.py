@@ -17,7 +17,7 @@ import numpy as np
 
 from tagbed.calib.axes import Axis
 from tagbed.calib.by_label import labelled_scores
-from tagbed.calib.histograms import Counted, Counts, Histograms, propagate, quantiles
+from tagbed.calib.histograms import Counted, Counts, Histograms, propagate
 from tagbed.calib.measurement import Setup
 from tagbed.calib.method import Scorer, Selection, share
 from tagbed.calib.methods.iterative_fit import IterativeFit, iterate, probes_by_label
@@ -26,6 +26,7 @@ from tagbed.calib.score_shares import WHOLE_TRACKER, score_shares
 from tagbed.calib.systematics import InputFactor, Inputs
 from tagbed.core.errors import InputError
 from tagbed.core.random import named_key
+from tagbed.core.rounding import quantiles
 from tagbed.core.tables import Array
 from tagbed.formats.scale_factors import Shapes, keeping_yield
 from tagbed.taggers.base import UNTAGGABLE

@@ -42,9 +42,9 @@ def test_links_lead_somewhere(page):
         assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
 
 
-def run_example(example):
+def run_example(page, example):
     exec(example, names := {})
-    if "test_my_method" in names:
+    if page.name == "own_method.md":
         assert example.count("\n") < 80
         names["test_my_method"]()
 
@@ -54,11 +54,11 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for example in fenced(page, "python"):
         try:
-            run_example(example)
+            run_example(page, example)
         except AssertionError:
             # The examples' samples are so small that a check of closure can fail by chance on another processor's
             # events. A real fault is more significant in independent samples of three times the luminosity.
-            run_example(re.sub(r"luminosity=([\d.]+)", r"luminosity=3 * \1, seed=2", example))
+            run_example(page, re.sub(r"luminosity=([\d.]+)", r"luminosity=3 * \1, seed=2", example))
     for example in fenced(page, "toml"):
         (file := tmp_path / "example.toml").write_text(example, encoding="utf-8")
         assert LOADERS.get(page.name, lambda path: tomllib.loads(path.read_text("utf-8")))(file)

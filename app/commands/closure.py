@@ -37,7 +37,7 @@ def closure(
 ) -> Result:
     """Does this method find the true scale factor of pseudo-data with this distortion?
 
-    AnyTagger and detector are by default the recipe's. `luminosity`, in 1/fb, replaces that of the size.
+    `tagger` and `detector` are by default the recipe's. `luminosity`, in 1/fb, replaces that of the size.
     `inputs` gives the scale factors of the other flavours, such as {"light": 1.2} or a `Measurement`;
     one that is left out gets its true value.
     """

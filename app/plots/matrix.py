@@ -6,13 +6,14 @@ import numpy as np
 
 from tagbed import plots
 from tagbed.calib.by_label import labelled_scores
-from tagbed.calib.histograms import Counted, Counts, Histograms, quantiles, replicate, without_labels
+from tagbed.calib.histograms import Counted, Counts, Histograms, replicate, without_labels
 from tagbed.calib.labels import class_of
 from tagbed.calib.measurement import Setup
 from tagbed.calib.method import Scorer, changed
 from tagbed.calib.methods.matrix import FORWARD, LEAST_DETERMINANT, MatrixMethod
 from tagbed.calib.samples import PseudoData, Simulation
 from tagbed.calib.shapes import ScoreBins
+from tagbed.core.rounding import quantiles
 from tagbed.core.tables import Array
 from tagbed.plots import COLOURS, LABELS, Plot
 

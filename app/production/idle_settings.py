@@ -5,7 +5,7 @@ from fnmatch import fnmatch
 from typing import Any
 
 from tagbed.core.errors import InputError
-from tagbed.production.settings import Settings, dotted
+from tagbed.production.settings import Settings, dotted, non_defaults
 
 _JET_FILTERS = ("generator.jets", "generator.jet_veto_pt", "generator.extra_jets")
 _PARTICLE_FILTERS = ("generator.leptons", "generator.heavy_flavour", "generator.muons")
@@ -34,15 +34,13 @@ _OF_PROCESS = {
 }
 
 
-def _changed(settings: Settings) -> set[str]:
-    """The keys whose values are not the defaults. A card has none."""
-    changed = {key for key, value, declared in settings.entries() if value != declared.default}
-    return changed | ({"trigger.menu"} if settings.trigger.menu else set())
-
-
 def check_all_act(changes: Mapping[str, Any], settings: Settings, process: str | None) -> None:
     """For one sample, of a process or of an input file, with these changes by the user and these resolved settings."""
-    changed = _changed(settings) | ({"generator.muons"} if process == "dijet_muon" else set())
+    changed = set(non_defaults(settings))
+    if settings.trigger.menu:  # which is listed by its parts
+        changed.add("trigger.menu")
+    if process == "dijet_muon":
+        changed.add("generator.muons")
     for key in sorted(changed & {_without_side(key) for key in dotted(changes)}):
         if key in _SWITCHED_ON_BY and not changed.intersection(_SWITCHED_ON_BY[key]):
             raise InputError(f"{key} has no effect unless you also set {' or '.join(_SWITCHED_ON_BY[key])}")

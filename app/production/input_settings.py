@@ -2,7 +2,6 @@
 
 from math import isclose
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -10,17 +9,12 @@ from tagbed.core.errors import InputError
 from tagbed.core.schema.collision import OUTGOING
 from tagbed.core.tables import Table
 from tagbed.formats.hepmc_checks import beam_energies
-from tagbed.production.settings import Settings, resolve
+from tagbed.production.settings import Settings, non_defaults, resolve
 from tagbed.sim.settings import TUNE_FACTORS
 
 _OF_SHOWERS = ("tune", *TUNE_FACTORS)  # and so of pileup
 # The settings of forced decays, with the PDG codes that each acts on if the file leaves them undecayed.
 _OF_DECAYS = {"decays": (6, 23, 24), "forced_taus": (6, 23, 24), "higgs_decays": (25,)}
-
-
-def _changed(settings: Settings) -> dict[str, Any]:
-    """The generator's settings that are not at their defaults."""
-    return {name: value for name, value, field in settings.generator.entries() if value != field.default}
 
 
 def _refusal(path: Path, name: str, reason: str) -> InputError:
@@ -40,8 +34,8 @@ def for_hepmc(path: Path, settings: Settings, particles: Table) -> Settings:
         Of the file's first events.
     """
     has_pileup = any(mean > 0 and share > 0 for mean, share in settings.pileup.distribution)
-    realistic, beams = _changed(resolve(distortion="realistic")), beam_energies(particles)
-    for name, value in _changed(settings).items():
+    realistic, beams = non_defaults(resolve(distortion="realistic").generator), beam_energies(particles)
+    for name, value in non_defaults(settings.generator).items():
         if name not in ("sqrt_s", *_OF_SHOWERS):
             raise _refusal(path, name, "its collisions are finished, so set that in the generator that made it")
         is_of_file = name == "sqrt_s" and len(beams) and isclose(value, 2.0 * beams[0], rel_tol=1e-3)
@@ -65,7 +59,7 @@ def for_les_houches(path: Path, settings: Settings, partons: Table, sqrt_s: floa
         The file's collision energy in GeV.
     """
     undecayed = np.abs(partons["pdg_id"][partons["status"] == OUTGOING])
-    for name, value in _changed(settings).items():
+    for name, value in non_defaults(settings.generator).items():
         if name == "sqrt_s":
             if value != sqrt_s:
                 raise _refusal(path, name, f"its collisions are at {sqrt_s:g} GeV")

@@ -61,6 +61,11 @@ def making(collections: Iterable[str]) -> dict[str, bool]:
     return {SWITCHES[name]: True for name in collections if name in SWITCHES}
 
 
+def non_defaults(section: Section) -> dict[str, Any]:
+    """By dotted key, the settings that are not at their defaults. Those of a card have no defaults."""
+    return {key: value for key, value, declared in section.entries() if value != declared.default}
+
+
 def dotted(changes: Mapping[str, Any]) -> dict[str, Any]:
     """Changes with one spelling for each setting: flat, in lower case, and with "pileup.mean" for "pileup"."""
     return {

@@ -22,7 +22,7 @@ from tagbed.sim.generator import generate
 from tagbed.taggers.registry import AnyTagger, scores_of
 
 MAX_EVENTS = 10**10  # that are streamed to a file
-MAX_EVENTS_IN_MEMORY = 10**8  # some 200 GB, and ten times the largest sample of the size `full`
+MAX_EVENTS_IN_MEMORY = 10**8  # some 160 GB, at 1.6 kB an event
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, ValidationError
 
+from tagbed.core.arguments import as_path
 from tagbed.core.errors import InputError
 
 Source = Mapping[str, Any] | str | PathLike[str]  # a workspace, its JSON text, or the path of its file
@@ -98,7 +98,7 @@ def _loaded(source: Source) -> Any:
     try:
         if isinstance(source, str) and source.lstrip().startswith(("{", "[")):
             return json.loads(source)
-        return json.loads(Path(source).expanduser().read_bytes())
+        return json.loads(as_path(source).read_bytes())
     except OSError as error:
         raise InputError(f"cannot read the workspace {str(source)!r}: {error.strerror}") from None
     except ValueError as error:

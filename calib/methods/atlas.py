@@ -9,12 +9,12 @@ import numpy as np
 
 from tagbed.calib import systematics
 from tagbed.calib.axes import Axis
-from tagbed.calib.histograms import quantiles
 from tagbed.calib.method import Method, changed
 from tagbed.calib.samples import FLAVOURS, Simulation
 from tagbed.calib.selections import JET_PT, TRACKER_ETA, Events, count_in_events
 from tagbed.calib.selections.classifier import Classifier
 from tagbed.calib.systematics import Source
+from tagbed.core.rounding import quantiles
 from tagbed.core.tables import Array, Batch
 
 PT_BINS = Axis("pt", (20.0, 30.0, 60.0, 90.0, 140.0, 200.0, 300.0))

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from tagbed.calib import systematics
-from tagbed.calib.histograms import Counts, Entries, quantiles
+from tagbed.calib.histograms import Counts, Entries
 from tagbed.calib.method import CountsProbes, Scorer, Selection, score_interval
 from tagbed.calib.methods import cms, recipes
 from tagbed.calib.samples import FLAVOURS, Simulation
 from tagbed.calib.selections import Events
 from tagbed.calib.selections.classifier import Classifier
 from tagbed.calib.systematics import Inputs
+from tagbed.core.rounding import quantiles
 from tagbed.core.tables import Array, Batch
 
 JET_COUNTS = (2, 3, 4)

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from tagbed.calib import systematics
-from tagbed.calib.histograms import Counts, Entries, quantiles
+from tagbed.calib.histograms import Counts, Entries
 from tagbed.calib.method import (
     RECALIBRATED_JP,
     Scorer,
@@ -30,6 +30,7 @@ from tagbed.calib.methods import muon_jets
 from tagbed.calib.methods.muon_jets import OnMuonJets
 from tagbed.calib.samples import BOTTOM, CHARM, LIGHT, Simulation
 from tagbed.calib.systematics import Inputs, Source, Variation
+from tagbed.core.rounding import quantiles
 from tagbed.core.tables import Array, Batch
 
 _LEVELS = (0.15, 0.3, 0.45, 0.6, 0.72, 0.85)  # the share of the simulated jets with a JP value below each edge

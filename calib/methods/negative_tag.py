@@ -17,12 +17,13 @@ import numpy as np
 
 from tagbed.calib import systematics
 from tagbed.calib.axes import Axis
-from tagbed.calib.histograms import Counts, Entries, quantiles
+from tagbed.calib.histograms import Counts, Entries
 from tagbed.calib.method import NEGATIVE, Recipe, Scorer, Selection, in_intervals, score_interval, tagged, tagged_or_not
 from tagbed.calib.methods import multijets
 from tagbed.calib.samples import FLAVOURS, LIGHT, Simulation
 from tagbed.calib.selections import central_jets, triggered
 from tagbed.calib.systematics import Inputs, Source
+from tagbed.core.rounding import quantiles
 from tagbed.core.tables import Array, Batch
 
 _SLICES = multijets.slices("dijet", (35, 70, 140, 280, 560, 1100))

@@ -6,11 +6,10 @@ from typing import Self
 import numpy as np
 
 from tagbed.calib.by_label import labelled_jets
-from tagbed.calib.histograms import quantiles
 from tagbed.calib.method import share
 from tagbed.calib.methods.boosted import ENERGY_RATIO, FAT_JET_MASS, Z
 from tagbed.calib.samples import Simulation
-from tagbed.core.rounding import summable
+from tagbed.core.rounding import quantiles, summable
 from tagbed.core.tables import Array, Batch
 
 _LEVELS = (1 / 3, 2 / 3)  # the share of Higgs jets below each edge

@@ -12,13 +12,14 @@ from functools import partial
 import numpy as np
 
 from tagbed.calib import systematics
-from tagbed.calib.histograms import Counts, Entries, quantiles
+from tagbed.calib.histograms import Counts, Entries
 from tagbed.calib.method import CountsProbes, Scorer, Selection, medium, score_interval
 from tagbed.calib.methods import cms, recipes
 from tagbed.calib.samples import Simulation
 from tagbed.calib.selections import Events
 from tagbed.calib.selections.top_reconstruction import JetAssignment
 from tagbed.calib.systematics import Inputs
+from tagbed.core.rounding import quantiles
 from tagbed.core.tables import Array, Batch
 
 SIDES = 2  # the probe is the leptonic or the hadronic top quark's b jet

@@ -15,7 +15,7 @@ import numpy as np
 
 from tagbed.calib.axes import Axis
 from tagbed.calib.by_label import labelled_scores
-from tagbed.calib.histograms import Counts, Entries, quantiles
+from tagbed.calib.histograms import Counts, Entries
 from tagbed.calib.method import (
     CountsProbes,
     Scorer,
@@ -31,6 +31,7 @@ from tagbed.calib.samples import BOTTOM, Simulation
 from tagbed.calib.selections import Events
 from tagbed.calib.systematics import Inputs
 from tagbed.core.errors import InputError
+from tagbed.core.rounding import quantiles
 from tagbed.core.tables import Array, Batch
 
 

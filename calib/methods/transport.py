@@ -11,7 +11,7 @@ is fitted by a parabola in ln pT. The assumptions: those of tag-and-probe, and t
 import numpy as np
 
 from tagbed.calib.by_label import labelled_jets
-from tagbed.calib.histograms import Counts, Histograms, quantiles
+from tagbed.calib.histograms import Counts, Histograms
 from tagbed.calib.measurement import Given, Setup
 from tagbed.calib.method import Scorer, share, with_inclusive
 from tagbed.calib.methods import recipes
@@ -20,6 +20,7 @@ from tagbed.calib.samples import BOTTOM, FLAVOURS, Data, Simulation
 from tagbed.calib.shapes import ScoreBins
 from tagbed.calib.systematics import Inputs
 from tagbed.core.errors import InputError
+from tagbed.core.rounding import quantiles
 from tagbed.core.tables import Array
 from tagbed.formats.scale_factors import ScoreMap
 from tagbed.taggers.performance import passing_shares

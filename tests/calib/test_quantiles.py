@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tagbed.calib.histograms import quantiles
 from tagbed.calib.samples import unweighting_ceiling
+from tagbed.core.rounding import quantiles
 from tagbed.taggers.performance import cut_for, cuts_for, efficiency
 
 SEEDS = st.integers(0, 2**32)
